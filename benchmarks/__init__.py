@@ -1,0 +1,1 @@
+"""The opbench suite: one file per op family."""

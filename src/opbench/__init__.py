@@ -1,0 +1,1 @@
+"""Checked benchmarks of small ops, and paired verdicts on changes to them."""

@@ -1,0 +1,44 @@
+"""Option types and endings that several commands share."""
+
+import math
+from pathlib import Path
+
+import click
+
+from opbench.reports import print_result
+from opbench.results.files import check_writable, write_result
+from opbench.results.records import Comparison, Ranking
+
+
+def _percent(text: str) -> float:
+    try:
+        percent = float(text.strip().removesuffix("%"))
+    except ValueError:
+        percent = math.nan
+    if not 0 < percent <= 10_000:
+        raise click.BadParameter(f"{text!r} is not a percentage above 0, such as 5, 5% or 2.5.")
+    return percent
+
+
+def writable_path(text: str) -> Path:
+    path = Path(text).expanduser()
+    check_writable(path)
+    return path
+
+
+threshold_option = click.option(
+    "--threshold", type=_percent, metavar="PERCENT", help="The smallest change worth reporting."
+)
+json_option = click.option(
+    "--json", "json_path", type=writable_path, metavar="FILE", help="Write the result file."
+)
+
+
+def deliver(result: Comparison | Ranking, json_path: Path | None) -> int:
+    """Saves and prints a result, and returns its exit code."""
+    if json_path:
+        write_result(result, json_path)
+    print_result(result)
+    if not result.complete:
+        return 3
+    return int(isinstance(result, Comparison) and any(row.verdict == "slower" for row in result.benchmarks))

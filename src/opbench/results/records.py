@@ -1,0 +1,105 @@
+"""What a comparison and a ranking hold. These classes are also the schema of result files."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Verdict = Literal["slower", "faster", "same", "unsure", "added", "removed", "skipped", "failed"]
+SideName = Literal["base", "head"]
+# The upper bound also keeps out NaN and infinity.
+Quantity = Annotated[float, Meta(ge=0, le=1e100)]
+
+
+class Row(Struct, kw_only=True):
+    """One benchmark of a comparison. Times are seconds per call; `ratio` is head over base."""
+
+    id: str
+    verdict: Verdict
+    base: Quantity | None = None
+    head: Quantity | None = None
+    ratio: Quantity | None = None
+    low: Quantity | None = None
+    high: Quantity | None = None
+    device: str | None = None
+    reason: str | None = None
+    side: SideName | None = None
+    """Where a `failed` or `skipped` benchmark did so. The head, when both did."""
+    output: str | None = None
+    """The end of what a failed benchmark printed."""
+    notes: list[str] = []
+    pairs: list[tuple[Quantity, Quantity]] = []
+    """The base's and the head's seconds per call in each process pair."""
+
+    @property
+    def fails_head(self) -> bool:
+        return self.verdict == "failed" and self.side != "base"
+
+
+class Source(Struct, kw_only=True):
+    """The code and the environment of one side."""
+
+    label: str
+    """A ref, "working tree" or the name of a saved run."""
+    commit: str | None = None
+    dirty: bool = False
+    python: str | None = None
+    """The interpreter's version."""
+    executable: str | None = None
+    """The interpreter's path, when the user chose it."""
+
+
+class Machine(Struct, kw_only=True):
+    cpu: str | None = None
+    cores: int | None = None
+    system: str | None = None
+    gpu: str | None = None
+
+
+class Shard(Struct, kw_only=True):
+    index: Annotated[int, Meta(ge=1, le=1000)]
+    count: Annotated[int, Meta(ge=1, le=1000)]
+    selection: str | None = None
+    """A digest of the ids of all shards' benchmarks, equal in shards that belong together."""
+
+
+class Comparison(Struct, kw_only=True, tag_field="kind", tag="comparison"):
+    format: Literal[1] = 1
+    paired: bool
+    complete: bool
+    """False after an interruption, or when a benchmark failed on the head."""
+    benchmarks: list[Row]
+    threshold: Quantity | None = None
+    """In percent."""
+    base: Source | None = None
+    head: Source | None = None
+    machine: Machine | None = None
+    shard: Shard | None = None
+    differences: dict[str, tuple[str | None, str | None]] = {}
+    """What differs between the environments, as name: (base's, head's)."""
+    pytest_args: list[str] = []
+    notes: list[str] = []
+    seconds: Quantity | None = None
+
+
+class RankedCase(Struct, kw_only=True):
+    """One case of a ranking. `ratio` is to the fastest case of its op, size and device."""
+
+    op: str
+    framework: str
+    device: str
+    mode: str
+    variant: str
+    size: int | str
+    first_call: Quantity | None
+    seconds: Quantity | None
+    ratio: Quantity | None
+    low: Quantity | None
+    high: Quantity | None
+
+
+class Ranking(Struct, kw_only=True, tag_field="kind", tag="ranking"):
+    format: Literal[1] = 1
+    cases: list[RankedCase]
+    complete: bool = True
+    machine: Machine | None = None
+    notes: list[str] = []
