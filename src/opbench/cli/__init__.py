@@ -6,6 +6,7 @@ import sys
 import click
 
 from opbench.errors import UsageError
+from opbench.results.text import printable
 
 _COMMANDS = ["compare", "diff", "report", "comment", "list", "run", "explain", "bisect"]
 
@@ -46,5 +47,5 @@ def main() -> None:
 
 
 def _stop(message: str, code: int) -> None:
-    click.echo(f"opbench: {message}", err=True)
+    click.echo(f"opbench: {printable(message)}", err=True)
     sys.exit(code)

@@ -73,6 +73,8 @@ class Comparison(Struct, kw_only=True, tag_field="kind", tag="comparison"):
     base: Source | None = None
     head: Source | None = None
     machine: Machine | None = None
+    other_machines: list[Machine] = []
+    """Where other shards ran, after merging."""
     shard: Shard | None = None
     differences: dict[str, tuple[str | None, str | None]] = {}
     """What differs between the environments, as name: (base's, head's)."""

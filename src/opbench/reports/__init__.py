@@ -1,0 +1,38 @@
+"""Results as terminal text, Markdown, HTML and CSV, all from the model in `model`."""
+
+import io
+import sys
+
+from rich.console import Console
+
+from opbench.reports.comparison import comparison_document
+from opbench.reports.model import Document
+from opbench.reports.terminal import terminal_text
+from opbench.results.records import Comparison, Ranking
+
+
+def build_document(result: Comparison | Ranking) -> Document:
+    if isinstance(result, Comparison):
+        return comparison_document(result)
+    from opbench.reports.ranking import ranking_document
+
+    return ranking_document(result)
+
+
+def render_terminal(result: Comparison | Ranking, width: int, color: bool, full: bool = False) -> str:
+    """The terminal report, ending in a newline. `full` also lists the rows that did not change."""
+    text = terminal_text(build_document(result), width, full)
+    if not color:
+        return text.plain + "\n"
+    buffer = io.StringIO()
+    console = Console(file=buffer, force_terminal=True, color_system="standard", no_color=False)
+    console.print(text, soft_wrap=True)
+    return buffer.getvalue()
+
+
+def print_result(result: Comparison | Ranking, full: bool = False) -> None:
+    console = Console()
+    report = render_terminal(result, console.width, bool(console.color_system) and not console.no_color, full)
+    # An ASCII or legacy console has no µ.
+    sys.stdout.write(report.encode(console.encoding, "backslashreplace").decode(console.encoding))
+    sys.stdout.flush()

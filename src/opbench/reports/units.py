@@ -1,0 +1,36 @@
+"""Numbers and machines as people read them."""
+
+from opbench.results.records import Machine
+
+ABSENT = "-"
+_UNITS = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")]
+
+
+def format_seconds(seconds: float | None) -> str:
+    if seconds is None:
+        return ABSENT
+    rounded = float(f"{seconds:.3g}")  # first, so that 999.9 µs becomes 1.00 ms
+    scale, unit = next(((scale, unit) for scale, unit in _UNITS if rounded >= scale), _UNITS[-1])
+    return f"{_three_digits(rounded / scale)} {unit}"
+
+
+def format_ratio(ratio: float | None) -> str:
+    return ABSENT if ratio is None else f"{_three_digits(ratio)}×"
+
+
+def format_change(ratio: float | None) -> str:
+    if ratio is None:
+        return ABSENT
+    percent = (ratio - 1) * 100
+    if percent >= 1e6:
+        return f"{percent:+.2g}%"
+    return f"{percent:+.0f}%" if percent >= 100 else f"{percent:+.1f}%"
+
+
+def format_machine(machine: Machine) -> str:
+    cores = machine.cores and f"{machine.cores} core{'s' * (machine.cores != 1)}"
+    return ", ".join(part for part in [machine.cpu, cores, machine.gpu, machine.system] if part)
+
+
+def _three_digits(number: float) -> str:
+    return f"{number:.0f}" if 99.95 <= number < 1e6 else f"{number:#.3g}"
