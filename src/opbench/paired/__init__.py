@@ -1,0 +1,1 @@
+"""The timing engine: live worker processes that take turns in short slices."""

@@ -1,0 +1,144 @@
+"""Times contenders in short alternating slices, so that the machine's drift hits them all alike.
+
+A contender is anything in a worker that answers `time` and `pin`: one side of a benchmark, or one
+case of a ranking.
+"""
+
+import contextlib
+import os
+import random
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import psutil
+
+from opbench.paired.process import Reply, Worker
+
+_SLICE_SECONDS = 0.001
+# Threads and processes need longer to get up to speed after a pause.
+_CONCURRENT_SLICE_SECONDS = 0.01
+_SECONDS_EACH = 0.2
+_MOST_SLICES = 30
+_SMALLEST_TIME = 1e-12  # a coarse timer can read zero
+
+
+class Contender(Protocol):
+    @property
+    def worker(self) -> Worker: ...
+
+    @property
+    def rounds(self) -> int | None:
+        """How many calls it can make in all, when that is limited."""
+
+    @property
+    def single_threaded(self) -> bool:
+        """Whether it vouches that its threads only ever run one at a time."""
+
+    def ask(self, **request: Any) -> Reply: ...
+
+
+@dataclass(frozen=True)
+class Pace:
+    calls: int
+    slices: int
+    concurrent: bool
+    """Other threads or processes take part. They get every core, and are suspended while they wait."""
+
+
+@dataclass(frozen=True)
+class Slices:
+    seconds: list[list[float]]
+    """Per call, for each contender and slice. Slices at one index ran next to each other."""
+    unpinnable: bool
+    """The system refused to confine the workers to one core."""
+
+
+def calibrate(contenders: Sequence[Contender]) -> Pace:
+    """Warms the contenders up, and finds one pace for all: stateful code needs equal call counts."""
+    limit = min((each.rounds for each in contenders if each.rounds is not None), default=None)
+    if limit is not None and limit < 4:
+        return Pace(calls=1, slices=limit, concurrent=True)  # no call can be spared to find out
+    has_children = any(len(each.worker.family()) > 1 for each in contenders)
+    calls = 1
+    with _one_at_a_time(contenders, suspend=has_children) as time_slice:
+        first = last = [time_slice(each, 1) for each in contenders]
+        if limit is None:
+            while 0 < (slowest := _slowest(last)) * calls < _SLICE_SECONDS / 2:
+                calls = min(calls * 10, round(_SLICE_SECONDS / slowest))
+                last = [time_slice(each, calls) for each in contenders]
+        if limit is not None or _slowest(last) < 0.5:
+            last = [time_slice(each, calls) for each in contenders]
+    concurrent = has_children or any(
+        not each.single_threaded and _had_help(start, end)
+        for each, start, end in zip(contenders, first, last, strict=True)
+    )
+    if limit is not None:
+        slices = min(limit - 2, _MOST_SLICES)
+        return Pace((limit - 2) // slices, slices, concurrent)
+    slowest = _slowest(last)
+    calls = max(1, round((_CONCURRENT_SLICE_SECONDS if concurrent else _SLICE_SECONDS) / slowest))
+    slices = min(max(round(_SECONDS_EACH / (calls * slowest)), 1 if slowest > 0.5 else 4), _MOST_SLICES)
+    return Pace(calls, slices, concurrent)
+
+
+def alternate(contenders: Sequence[Contender], paces: Sequence[Pace], rng: random.Random) -> Slices:
+    """Runs each contender's slices, in a new random order every round."""
+    concurrent = any(pace.concurrent for pace in paces)
+    # Cores differ in speed from moment to moment, so contenders share one where they can.
+    core = None if concurrent else _any_core(rng)
+    pinned = [each.ask(verb="pin", core=core)["pinned"] for each in contenders]
+    seconds: list[list[float]] = [[] for _ in contenders]
+    with _one_at_a_time(contenders, suspend=concurrent) as time_slice:
+        for index in range(max(pace.slices for pace in paces)):
+            for turn in rng.sample(range(len(contenders)), len(contenders)):
+                if index < paces[turn].slices:
+                    reply = time_slice(contenders[turn], paces[turn].calls)
+                    seconds[turn].append(max(reply["seconds"], _SMALLEST_TIME))
+    return Slices(seconds, unpinnable=not concurrent and not all(pinned))
+
+
+def _slowest(replies: Sequence[Reply]) -> float:
+    return max(1e-8, *(float(reply["seconds"]) for reply in replies))  # no Python call is faster
+
+
+def _had_help(start: Reply, end: Reply) -> bool:
+    if start is end:
+        return True  # too slow to try twice, so assume it
+    return bool(end["helper_seconds"] - start["helper_seconds"] > 0.05 * (end["clock"] - start["clock"]))
+
+
+def _any_core(rng: random.Random) -> int | None:
+    return rng.choice(sorted(os.sched_getaffinity(0))) if sys.platform == "linux" else None
+
+
+class _TimeSlice(Protocol):
+    def __call__(self, contender: Contender, calls: int) -> Reply: ...
+
+
+@contextlib.contextmanager
+def _one_at_a_time(contenders: Sequence[Contender], *, suspend: bool) -> Iterator[_TimeSlice]:
+    """Gives a way to time a slice. With `suspend`, the other workers are frozen meanwhile."""
+    families = {each.worker: each.worker.family() for each in contenders} if suspend else {}
+
+    def let_run(workers: Sequence[Worker]) -> None:
+        for worker, family in sorted(families.items(), key=lambda entry: entry[0] in workers):
+            for process in family:
+                with contextlib.suppress(psutil.Error):
+                    if worker in workers and process in frozen:
+                        frozen.remove(process)
+                        process.resume()
+                    elif worker not in workers and process not in frozen:
+                        frozen.add(process)
+                        process.suspend()
+
+    def time_slice(contender: Contender, calls: int) -> Reply:
+        let_run([contender.worker])
+        return contender.ask(verb="time", calls=calls)
+
+    frozen: set[psutil.Process] = set()
+    try:
+        yield time_slice
+    finally:
+        let_run(list(families))

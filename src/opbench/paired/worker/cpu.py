@@ -1,0 +1,34 @@
+"""Where a worker runs, and whether more than its main thread does."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+from pathlib import Path
+
+
+def helper_seconds() -> float:
+    """The CPU time used so far by this process's other threads and finished children."""
+    times = os.times()
+    return time.process_time() - time.thread_time() + times.children_user + times.children_system
+
+
+class Pin:
+    """Confines every thread of this process to one core, where the system allows it."""
+
+    def __init__(self) -> None:
+        self._free_cores: set[int] = set()
+
+    def move(self, core: int | None) -> bool:
+        """Pins to `core`, or undoes that given None. Says whether the process is now pinned."""
+        if sys.platform != "linux" or (core is None and not self._free_cores):
+            return False
+        free_cores = self._free_cores or os.sched_getaffinity(0)
+        self._free_cores = set() if core is None else free_cores
+        with contextlib.suppress(OSError):  # a container may forbid it
+            for thread in Path("/proc/self/task").iterdir():
+                with contextlib.suppress(ProcessLookupError):
+                    os.sched_setaffinity(int(thread.name), free_cores if core is None else {core})
+        return os.sched_getaffinity(0) == {core}

@@ -1,0 +1,99 @@
+"""Intervals and verdicts from paired measurements. Pure: numbers in, numbers out.
+
+The replicate is the process pair, never the slice: one process can be off for its whole life, so
+its slices agree with each other and prove nothing. Each pair gives one log-ratio.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from scipy.special import stdtrit
+
+ERROR_RATE = 0.05
+# Memory layout alone moves a benchmark by this much, so no interval claims to be narrower.
+_RESOLUTION = 0.005
+_LOOKS = (3, 4, 6, 8, 12)
+_LOOKS_FOR_FINE_THRESHOLDS = (4, 6, 8, 12, 16, 24)
+
+
+@dataclass(frozen=True)
+class Interval:
+    ratio: float
+    low: float
+    high: float
+
+
+def interval(log_ratios: Sequence[float], error_rate: float = ERROR_RATE) -> Interval:
+    """The Tukey-McLaughlin interval for the trimmed mean of two or more log-ratios.
+
+    Nothing is trimmed below 8 values, where it is Student's. A rank test would resist outliers too,
+    but could not reach the error rates that hundreds of benchmarks need in a dozen pairs.
+    """
+    ordered = sorted(log_ratios)
+    count = len(ordered)
+    trim = max(0, (count - 4) // 4)
+    kept = ordered[trim : count - trim]
+    winsorized = [kept[0]] * trim + kept + [kept[-1]] * trim
+    variance = statistics.variance(winsorized) * (count - 1) / (len(kept) * (len(kept) - 1))
+    quantile = float(stdtrit(len(kept) - 1, 1 - error_rate / 2))
+    # Past e^50 an interval says nothing more, and exp would overflow.
+    margin = min(max(quantile * math.sqrt(variance), _RESOLUTION), 50)
+    centre = statistics.fmean(kept)
+    return Interval(math.exp(centre), math.exp(centre - margin), math.exp(centre + margin))
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Literal["slower", "faster", "same", "unsure"]
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Gives verdicts such that at most 1 comparison in 20 holds any false `slower` or `faster`.
+
+    It looks at the data only at fixed numbers of pairs, and splits the error rate between the looks,
+    so a benchmark may stop being measured as soon as it has a verdict.
+    """
+
+    threshold: float
+    """In percent."""
+    benchmarks: int
+    """How many the whole comparison holds, over all its shards."""
+
+    @property
+    def looks(self) -> tuple[int, ...]:
+        return _LOOKS if self.threshold >= 5 else _LOOKS_FOR_FINE_THRESHOLDS
+
+    @property
+    def _looks_for_change(self) -> list[int]:
+        # Code that starts in a fast or a slow state at random has a one-in-four chance per pair of
+        # looking slower by the same amount, which no spread reveals. Only enough pairs rule that out.
+        fewest = max(5, math.log(2 * self.benchmarks / ERROR_RATE, 4))
+        return [look for look in self.looks if look >= min(fewest, self.looks[-1])]
+
+    def is_past_threshold(self, ratio: float) -> bool:
+        """Symmetric, so that swapping the sides swaps `slower` and `faster`."""
+        return abs(math.log(ratio)) > math.log1p(self.threshold / 100)
+
+    def __call__(self, log_ratios: Sequence[float]) -> Judgement:
+        """Judges the pairs up to the last look reached.
+
+        `same` comes with the benchmark's own 95% interval. The others come with the wider one that
+        holds for all the benchmarks at once.
+        """
+        pairs = max((look for look in self.looks if look <= len(log_ratios)), default=0)
+        if not pairs:
+            return Judgement("unsure", None)
+        seen = log_ratios[:pairs]
+        own = interval(seen, ERROR_RATE / len(self.looks))
+        if not self.is_past_threshold(own.low) and not self.is_past_threshold(own.high):
+            return Judgement("same", own)
+        change_looks = self._looks_for_change
+        joint = interval(seen, ERROR_RATE / max(len(self.looks), len(change_looks) * self.benchmarks))
+        if pairs in change_looks and self.is_past_threshold(joint.ratio) and not joint.low <= 1 <= joint.high:
+            return Judgement("slower" if joint.ratio > 1 else "faster", joint)
+        return Judgement("unsure", joint)
