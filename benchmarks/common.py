@@ -1,0 +1,9 @@
+"""What the core ops share: the dimensions of a small agent. An op's size is its batch."""
+
+OBSERVATION = 8
+ACTION = 3
+HIDDEN = 64
+BATCH_SWEEP = (1, 4096, 65536)
+
+WITH_SCRIPT = ("eager", "script", "compile", "cudagraph")
+"""torch's modes for code that TorchScript accepts."""

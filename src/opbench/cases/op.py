@@ -1,0 +1,138 @@
+"""The declaration of an op, and the cases that follow from it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from opbench import frameworks
+from opbench.errors import UsageError
+
+if TYPE_CHECKING:
+    from opbench.cases.trial import Trial
+
+Size = int | str
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Implementation:
+    factory: Callable[..., Any]
+    requires: tuple[str, ...]
+
+
+@dataclass(eq=False, repr=False)
+class Op:
+    """A computation, its inputs, and how to tell a right result. See docs/library.md."""
+
+    name: str
+    _: KW_ONLY
+    inputs: Callable[[np.random.Generator, Any], Sequence[Any]]
+    """Draws the arguments for a size: arrays, or lists and dicts of them. Floats become float32."""
+    reference: Callable[..., Any] | None = None
+    """The expected output, from the inputs widened to float64."""
+    check: Callable[["Trial"], None] | None = None
+    """Replaces `reference` for a random or stateful op. Raises AssertionError on a wrong result."""
+    tolerance: float = 1e-5
+    sizes: Sequence[Size] = (256,)
+    full_sizes: Sequence[Size] = ()
+    """The sizes that the full tier adds."""
+    stages: Mapping[str, "Op"] = field(default_factory=dict)
+    """Ever longer prefixes of this op, by the label of what each adds."""
+    host_inputs: bool = False
+    host_output: bool = False
+    fresh_inputs: bool = False
+    """Gives each call new arrays, made outside the timing."""
+    differentiable: bool = False
+    """Calls record what a backward pass needs, and `Trial.gradients` works."""
+    implementations: dict[tuple[str, str, str, str], Implementation] = field(default_factory=dict, init=False)
+    """By framework, device, mode and variant."""
+
+    def __post_init__(self) -> None:
+        if (self.reference is None) == (self.check is None):
+            raise UsageError(f"op {self.name} needs exactly one of reference= and check=")
+
+    def __repr__(self) -> str:
+        return f"Op({self.name!r})"
+
+    def implement(
+        self,
+        framework: str,
+        *,
+        variant: str = "plain",
+        modes: str | Iterable[str] | None = None,
+        devices: str | Iterable[str] = frameworks.DEVICES,
+        requires: str | Iterable[str] = (),
+    ) -> Callable[[_Function], _Function]:
+        """Registers a factory, which takes the framework's module and returns the function to time.
+
+        The default modes are all but `script`, since TorchScript takes only a subset of Python.
+        """
+        self._expect("framework", [framework], frameworks.MODES)
+        known_modes = frameworks.MODES[framework]
+        modes = _names(modes) if modes is not None else [mode for mode in known_modes if mode != "script"]
+        devices = _names(devices)
+        self._expect(f"{framework} mode", modes, known_modes)
+        self._expect("device", devices, frameworks.DEVICES)
+        keys = [
+            (framework, device, mode, variant)
+            for device in devices
+            for mode in modes
+            if frameworks.supports(framework, device, mode)
+        ]
+
+        def register(factory: _Function) -> _Function:
+            for key in keys:
+                if key in self.implementations:
+                    raise UsageError(f"op {self.name} implements {'-'.join(key)} twice: name a new variant=")
+                self.implementations[key] = Implementation(factory, _names(requires))
+            return factory
+
+        return register
+
+    def cases(self, test: _Function) -> _Function:
+        """Runs a pytest test once for each case, which it takes as the fixture `case`."""
+        test.opbench_op = self  # type: ignore[attr-defined]
+        return test
+
+    def list_cases(self, sizes: Iterable[Size] | None = None, *, full: bool = False) -> list["Case"]:
+        """The cases at some sizes, by default the tier's, whether or not they can run here."""
+        if sizes is None:
+            sizes = [*self.sizes, *self.full_sizes] if full else self.sizes
+        return [Case(self, *key, size) for size in dict.fromkeys(sizes) for key in self.implementations]
+
+    def _expect(self, kind: str, names: Iterable[str], known: Iterable[str]) -> None:
+        for name in names:
+            if name not in known:
+                raise UsageError(f"op {self.name}: there is no {kind} {name!r}; use {', '.join(known)}")
+
+
+@dataclass(frozen=True)
+class Case:
+    op: Op
+    framework: str
+    device: str
+    mode: str
+    variant: str
+    size: Size
+
+    @property
+    def id(self) -> str:
+        return f"{self.framework}-{self.device}-{self.mode}-{self.variant}-{self.size}"
+
+    @property
+    def implementation(self) -> Implementation:
+        return self.op.implementations[self.framework, self.device, self.mode, self.variant]
+
+    def obstacle(self) -> frameworks.Obstacle | None:
+        """Why the case cannot run here, or None. Imports its framework, unless the answer is evident."""
+        return frameworks.obstacle(self.framework, self.device, self.implementation.requires)
+
+    def evident_obstacle(self) -> frameworks.Obstacle | None:
+        """The part of `obstacle` that shows without importing anything."""
+        return frameworks.evident_obstacle(self.framework, self.device, self.implementation.requires)
+
+
+def _names(names: str | Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)

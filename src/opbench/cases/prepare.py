@@ -1,0 +1,117 @@
+"""From a case to a callable that is placed, compiled, checked and warm."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opbench import frameworks
+from opbench.cases.checks import CheckFailed, compare
+from opbench.cases.op import Case
+from opbench.cases.trial import Bench, Trial
+from opbench.errors import UsageError
+from opbench.frameworks.base import Call
+from opbench.frameworks.threads import set_thread_environment
+from opbench.frameworks.trees import leaves
+
+# TorchScript optimises on its second and third call, and CUDA graphs record on theirs.
+_WARM_CALLS = 4
+_WARM_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Prepared:
+    call: Call
+    """Does the op once, and returns when the work is finished."""
+    setup: Callable[[], None] | None
+    """When present, must run before each call and outside the timing."""
+    extra_info: dict[str, Any]
+
+
+def prepare(case: Case, threads: int = 1) -> Prepared:
+    """Raises AssertionError when the work is wrong, and UsageError when the case cannot run here."""
+    set_thread_environment(threads)
+    if obstacle := case.obstacle():
+        raise UsageError(obstacle.reason)
+    framework = frameworks.load(case.framework, threads)
+    bench = Bench(case, framework, host=frameworks.load("numpy", threads))
+    _check(bench)
+    bench.compiler.verify(bench.call)
+
+    extra_info = {
+        "op": case.op.name,
+        "framework": case.framework,
+        "device": case.device,
+        "mode": case.mode,
+        "variant": case.variant,
+        "size": case.size,
+        "first_call": bench.first_call,
+        **framework.describe(case.device),
+    }
+    if case.device == "cpu" and case.op.host_inputs != case.op.host_output:
+        extra_info["transfer"] = "view" if _output_is_view(bench) else "copy"
+    function, arguments = bench.function, bench.arguments
+    if case.op.fresh_inputs:
+        return Prepared(bench.waiting(lambda: function(*arguments)), bench.place_arguments, extra_info)
+    return Prepared(bench.waiting(partial(function, *arguments)), None, extra_info)
+
+
+def warm_up(call: Call) -> None:
+    deadline = time.perf_counter() + _WARM_SECONDS
+    for _ in range(_WARM_CALLS):
+        call()
+        if time.perf_counter() > deadline:
+            return
+
+
+def _check(bench: Bench) -> None:
+    op, trial = bench.case.op, Trial(bench.case, bench)
+    if op.reference:
+        _check_values(trial, op.reference, "output")
+        warm_up(bench.call)
+        trial.redraw()
+        _check_values(trial, op.reference, "the output for new input values (was it cached or folded?)")
+    elif op.check:
+        op.check(trial)
+        if bench.first_call is None:
+            raise UsageError(f"the check of op {op.name} never runs it: use trial.call()")
+        warm_up(bench.call)
+    if op.reference and not bench.overwritten:
+        _check_output_is_new(bench)
+
+
+def _check_values(trial: Trial, reference: Callable[..., Any], where: str) -> None:
+    actual, expected = trial.call(), reference(*trial.inputs)
+    compare(actual, expected, trial.case.op.tolerance, where)
+    if _has_floats(actual) != _has_floats(expected):
+        raise CheckFailed("the output and the reference differ in dtype: only one of them has floats")
+
+
+def _has_floats(tree: Any) -> bool:
+    return any(np.asarray(leaf).dtype.kind == "f" for leaf in leaves(tree))
+
+
+def _check_output_is_new(bench: Bench) -> None:
+    """Where inputs cannot be overwritten, a cache shows by handing out the same immutable arrays."""
+    first, second = list(leaves(bench.call())), list(leaves(bench.call()))
+    inputs = {id(leaf) for leaf in leaves(bench.arguments)}
+    results = [
+        (old, new)
+        for old, new in zip(first, second, strict=True)
+        if id(new) not in inputs and bench.framework.immutable and bench.output_owner.owns(new)
+    ]
+    if results and all(old is new for old, new in results):
+        raise CheckFailed("two calls returned the same array, so the result is cached and no work is timed")
+
+
+def _output_is_view(bench: Bench) -> bool:
+    outputs = [
+        bench.output_owner.fetch(leaf) for leaf in leaves(bench.call()) if bench.output_owner.owns(leaf)
+    ]
+    inputs = [
+        bench.input_owner.fetch(leaf) for leaf in leaves(bench.arguments) if bench.input_owner.owns(leaf)
+    ]
+    return any(np.may_share_memory(output, source) for output in outputs for source in inputs)

@@ -1,0 +1,152 @@
+"""A case under examination: the very function and arrays that will be timed."""
+
+import inspect
+import time
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opbench import frameworks
+from opbench.cases.checks import CheckFailed
+from opbench.cases.compiling import Compiler
+from opbench.cases.op import Case
+from opbench.errors import UsageError
+from opbench.frameworks.base import Call, Framework, Function
+from opbench.frameworks.trees import leaves, map_leaves
+
+
+class Trial:
+    """What an op's `check` gets: `case`, `inputs`, `call`, `redraw` and `gradients`."""
+
+    def __init__(self, case: Case, bench: "Bench") -> None:
+        self.case = case
+        self._bench = bench
+
+    @property
+    def inputs(self) -> tuple[Any, ...]:
+        """All current inputs, as NumPy arrays with floats widened to float64."""
+        return tuple(map_leaves(partial(_with_floats, np.float64), self._bench.drawn))
+
+    def call(self) -> Any:
+        """Calls the op, checks the output's dtype and device, and returns it as NumPy arrays."""
+        return self._bench.fetch(self._bench.call())
+
+    def redraw(self) -> None:
+        """Gives the timed inputs new values. Those that the factory took stay as they are."""
+        self._bench.redraw()
+
+    def gradients(self) -> tuple[Any, Any] | None:
+        """One output, and the gradient of its sum for each timed input. None in NumPy."""
+        if not self.case.op.differentiable:
+            raise UsageError(f"op {self.case.op.name} checks gradients: declare it differentiable=True")
+        found = self._bench.framework.gradients(self._bench.function, self._bench.arguments)
+        return self._bench.fetch(found) if found else None
+
+
+class Bench:
+    """Holds a case's function and its placed inputs."""
+
+    def __init__(self, case: Case, framework: Framework, host: Framework) -> None:
+        self.case = case
+        self.framework = framework
+        self.input_owner = host if case.op.host_inputs else framework
+        self.output_owner = host if case.op.host_output else framework
+        self.compiler = Compiler(framework, case.device, case.mode)
+        self.first_call: float | None = None
+        self.output: Any = None
+        self.overwritten = False
+        """Whether the last redraw kept the inputs' identity."""
+        self._rng = np.random.default_rng(0)
+        self.drawn = self._draw()
+        self.function, self._taken = self._build()
+        self.arguments: list[Any] = []
+        self.place_arguments()
+
+    def place_arguments(self) -> None:
+        self.arguments[:] = map_leaves(self._place, self.drawn[self._taken :])
+
+    def call(self) -> Any:
+        if self.case.op.fresh_inputs:
+            self.place_arguments()
+        start = time.perf_counter()
+        self.output = self.function(*self.arguments)
+        self.waiting(lambda: self.output)()
+        if self.first_call is None:
+            self.first_call = self.compiler.seconds + time.perf_counter() - start
+        return self.output
+
+    def waiting(self, call: Call) -> Call:
+        return self.framework.waiting(call, self.output)
+
+    def redraw(self) -> None:
+        """Same objects, new values: a result that was folded, or cached by identity, goes stale."""
+        self.drawn[self._taken :] = self._draw()[self._taken :]
+        pairs = zip(leaves(self.arguments), leaves(self.drawn[self._taken :]), strict=False)
+        self.overwritten = all(
+            isinstance(new, np.ndarray)
+            and tuple(old.shape) == new.shape
+            and self.input_owner.overwrite(old, new)
+            for old, new in pairs
+        )
+        if not self.overwritten:
+            self.place_arguments()
+
+    def fetch(self, output: Any) -> Any:
+        if all(leaf is None for leaf in leaves(output)):
+            raise CheckFailed("the op returns nothing: return every result, or compilers prune the work")
+        return map_leaves(self._fetch_leaf, output)
+
+    def _fetch_leaf(self, leaf: Any) -> Any:
+        owner = self.output_owner
+        if not owner.owns(leaf):
+            if any(other.owns(leaf) for other in frameworks.imported()) or not self.case.op.host_output:
+                raise CheckFailed(
+                    f"the output holds a {type(leaf).__name__}, not a {owner.module.__name__} array"
+                )
+            return leaf
+        if not self.case.op.host_output and owner.device_of(leaf) != self.case.device:
+            raise CheckFailed(f"the output is on device {owner.device_of(leaf)}, expected {self.case.device}")
+        array = owner.fetch(leaf)
+        if "float" in array.dtype.name and array.dtype != np.float32:
+            raise CheckFailed(f"the output has dtype {leaf.dtype}, expected float32")
+        return array.copy()
+
+    def _draw(self) -> list[Any]:
+        inputs = self.case.op.inputs(self._rng, self.case.size)
+        if not isinstance(inputs, tuple | list):
+            raise UsageError(f"inputs of op {self.case.op.name} must return a tuple, such as `(x,)`")
+        return list(map_leaves(partial(_with_floats, np.float32), inputs))
+
+    def _place(self, leaf: Any) -> Any:
+        if not isinstance(leaf, np.ndarray):
+            return leaf
+        tensor = self.input_owner.place(leaf, self.case.device)
+        if self.case.op.differentiable:
+            self.input_owner.track_gradient(tensor)
+        return tensor
+
+    def _build(self) -> tuple[Function, int]:
+        """The function to time, and how many of the leading inputs its factory took."""
+        case, factory = self.case, self.case.implementation.factory
+        parameters = inspect.signature(factory).parameters.values()
+        taken = sum(p.kind is not p.KEYWORD_ONLY and p.default is p.empty for p in parameters) - 1
+        if not 0 <= taken <= len(self.drawn):
+            raise UsageError(f"a factory of op {case.op.name} must take the module, then at most its inputs")
+        offered = {"compile": self.compiler, "device": self.framework.native_device(case.device)}
+        wanted = {
+            p.name: offered[p.name] for p in parameters if p.kind is p.KEYWORD_ONLY and p.name in offered
+        }
+        with self.framework.scope(case.device):
+            function = factory(self.framework.module, *map_leaves(self._place, self.drawn[:taken]), **wanted)
+        if not callable(function):
+            raise UsageError(f"the {case.framework} factory of op {case.op.name} must return a function")
+        if "compile" not in wanted:
+            function = self.compiler(function)
+        return self.framework.confine(function, case.device), taken
+
+
+def _with_floats(dtype: type, leaf: Any) -> Any:
+    if not isinstance(leaf, np.ndarray | np.generic):
+        return leaf
+    return np.array(leaf, dtype if leaf.dtype.kind == "f" else None, order="C")

@@ -1,0 +1,138 @@
+"""Which frameworks there are and whether they work here. Importing this imports none of them."""
+
+import ctypes
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterable
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from opbench.errors import UsageError
+from opbench.frameworks.threads import set_thread_environment
+
+if TYPE_CHECKING:
+    from opbench.frameworks.base import Framework
+
+MODES = {
+    "numpy": ("eager",),
+    "torch": ("eager", "script", "compile", "cudagraph"),
+    "tensorflow": ("eager", "graph", "xla"),
+    "jax": ("eager", "jit"),
+}
+"""Each framework's modes. Its adapter is the module of this package that has its name."""
+ALL_MODES = tuple(dict.fromkeys(mode for modes in MODES.values() for mode in modes))
+DEVICES = ("cpu", "gpu")
+
+_EXTRAS = {
+    "torch": "torch",
+    "tensorflow": "tensorflow",
+    "tensorflow_probability": "tensorflow",
+    "tf_keras": "tensorflow",
+    "jax": "jax",
+    "optax": "jax",
+}
+_configured_threads: dict[str, int] = {}
+
+
+class Obstacle(NamedTuple):
+    """Why something cannot run here, with the remedy."""
+
+    reason: str
+    broken: bool = False
+    """Installed, but fails to import: a failure, where absence is a skip."""
+
+
+def supports(framework: str, device: str, mode: str) -> bool:
+    """Whether the combination exists on any machine."""
+    return framework != "numpy" if device == "gpu" else mode != "cudagraph"
+
+
+def evident_obstacle(framework: str, device: str = "cpu", requires: Iterable[str] = ()) -> Obstacle | None:
+    """The part of `obstacle` that shows without importing anything."""
+    if device == "gpu" and not _has_cuda_driver():
+        return Obstacle("no GPU: this machine has no CUDA driver")
+    for module in (framework, *requires):
+        if importlib.util.find_spec(module) is None:
+            package = f"'opbench[{_EXTRAS[module]}]'" if module in _EXTRAS else "the package that provides it"
+            return Obstacle(f"{module} is not installed: pip install {package}")
+    return None
+
+
+def obstacle(framework: str, device: str = "cpu", requires: tuple[str, ...] = ()) -> Obstacle | None:
+    """What keeps a framework and the modules it `requires` from running on a device. Imports them."""
+    if found := evident_obstacle(framework, device, requires):
+        return found
+    for module in (framework, *requires):
+        if error := _import_error(module):
+            return Obstacle(f"{module} is installed but broken ({error}): reinstall it", broken=True)
+    if device == "gpu" and not _adapter(framework).has_gpu():
+        return Obstacle(f"no GPU: {framework} sees none; check the driver and install its CUDA build")
+    return None
+
+
+def require(frameworks: Iterable[str] = (), devices: Iterable[str] = (), modes: Iterable[str] = ()) -> None:
+    """Raises UsageError when something that the user asked for by name is absent."""
+    frameworks = list(frameworks)
+    for name in frameworks:
+        if found := evident_obstacle(name):
+            raise UsageError(f"framework {name} was asked for, but {found.reason}")
+    for mode in modes:
+        owner = next(name for name in MODES if mode in MODES[name])
+        if found := evident_obstacle(owner, "cpu" if supports(owner, "cpu", mode) else "gpu"):
+            raise UsageError(f"mode {mode} was asked for, but cannot run ({found.reason})")
+    if "gpu" in devices:
+        found = Obstacle("numpy runs on the CPU only")
+        for name in frameworks or MODES:
+            if supports(name, "gpu", "eager") and not (found := obstacle(name, "gpu")):
+                return
+        assert found
+        raise UsageError(f"device gpu was asked for, but cannot run ({found.reason}); ask for cpu instead")
+
+
+def load(name: str, threads: int) -> "Framework":
+    """The adapter of a framework, set up for like-for-like measurements."""
+    if _configured_threads.get(name) != threads:
+        set_thread_environment(threads)
+        adapter = _adapter(name)
+        adapter.limit_threads(threads)
+        if adapter.threads() != threads:
+            raise UsageError(
+                f"{name} has already started with {adapter.threads()} threads, not {threads}: "
+                "run none of its ops at import time, or pass --opbench-threads"
+            )
+        adapter.configure()
+        _configured_threads[name] = threads
+    return _adapter(name)
+
+
+def imported() -> list["Framework"]:
+    """The adapters of the frameworks that this process has imported. No other can own an array."""
+    return [_adapter(name) for name in MODES if sys.modules.get(name)]
+
+
+@cache
+def _adapter(name: str) -> "Framework":
+    adapter: Framework = importlib.import_module(f"{__name__}.{name}").Adapter()
+    return adapter
+
+
+@cache
+def _import_error(module: str) -> str | None:
+    try:
+        # Importing triton, as torch.compile does, after TensorFlow is reported to crash the process.
+        if module == "tensorflow" and importlib.util.find_spec("triton"):
+            _import_error("triton")
+        importlib.import_module(module)
+    except Exception as error:  # A broken install can raise anything.
+        return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+    return None
+
+
+@cache
+def _has_cuda_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True

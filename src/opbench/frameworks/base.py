@@ -1,0 +1,118 @@
+"""What opbench needs from a framework. The defaults suit a synchronous one that runs on the host."""
+
+import platform
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = Callable[..., Any]
+Call = Callable[[], Any]
+
+_ALIGNMENT = 64
+
+
+class Framework(ABC):
+    """Creating an adapter changes nothing; only `limit_threads` and `configure` do."""
+
+    module: ModuleType
+    immutable = False
+    """Whether arrays never change, so that a call cannot reuse one for its next result."""
+
+    @abstractmethod
+    def limit_threads(self, threads: int) -> None:
+        """Does nothing when it is too late. `threads` then tells."""
+
+    @abstractmethod
+    def threads(self) -> int: ...
+
+    def configure(self) -> None:
+        """Turns off TF32, silent fallbacks and the claiming of all GPU memory."""
+        return
+
+    def uses_tf32(self) -> bool:
+        return False
+
+    def has_gpu(self) -> bool:
+        return False
+
+    def gpu_name(self) -> str:
+        raise NotImplementedError
+
+    def native_device(self, device: str) -> Any:
+        return device
+
+    def scope(self, device: str) -> AbstractContextManager[Any]:
+        """Where the weights and keys that a factory creates go."""
+        return nullcontext()
+
+    def confine(self, function: Function, device: str) -> Function:
+        """Keeps a function's ops on a device, where placing its inputs does not."""
+        return function
+
+    @abstractmethod
+    def owns(self, value: object) -> bool: ...
+
+    @abstractmethod
+    def place(self, array: Array, device: str) -> Any:
+        """A finished copy on the device."""
+
+    @abstractmethod
+    def overwrite(self, tensor: Any, array: Array) -> bool:
+        """Changes a tensor's values without the framework noticing. False when that is impossible."""
+
+    @abstractmethod
+    def fetch(self, tensor: Any) -> Array:
+        """The values on the host: a view, when the tensor is there already."""
+
+    def device_of(self, tensor: Any) -> str:
+        return "cpu"
+
+    def compile(self, function: Function, mode: str, **options: Any) -> Function:
+        raise NotImplementedError
+
+    def waiting(self, call: Call, output: Any) -> Call:
+        """A call that returns only when its work is done, given one of its outputs."""
+        return call
+
+    def track_gradient(self, tensor: Any) -> None:
+        """Makes calls on this input record what a backward pass needs."""
+        return
+
+    def gradients(self, function: Function, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any]] | None:
+        """The output, and the gradient of its sum for each input. None without autodiff."""
+        return None
+
+    def describe(self, device: str) -> dict[str, Any]:
+        return {
+            "version": str(self.module.__version__),
+            "hardware": self.gpu_name() if device == "gpu" else _cpu_name(),
+            "threads": self.threads(),
+            "tf32": self.uses_tf32(),
+        }
+
+
+def aligned_copy(array: Array) -> Array:
+    """A copy that starts on a cache line. Otherwise the allocator's luck would choose the SIMD path."""
+    buffer = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    start = -buffer.ctypes.data % _ALIGNMENT
+    copy: Array = np.ndarray(array.shape, array.dtype, buffer, start)
+    copy[...] = array
+    return copy
+
+
+@cache
+def _cpu_name() -> str:
+    # py-cpuinfo takes a second, which every worker process would pay.
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()

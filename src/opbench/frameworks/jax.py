@@ -1,0 +1,102 @@
+"""JAX: asynchronous on every device, the CPU included."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import jax
+import numpy as np
+
+from opbench.frameworks.base import Array, Call, Framework, Function, aligned_copy
+from opbench.frameworks.threads import set_thread_environment, threads_from
+from opbench.frameworks.trees import leaves
+
+
+class Adapter(Framework):
+    module = jax
+    immutable = True
+
+    def limit_threads(self, threads: int) -> None:
+        set_thread_environment(threads)
+
+    def threads(self) -> int:
+        return threads_from("PJRT_NPROC")
+
+    def configure(self) -> None:
+        _share_gpu_memory()
+        jax.config.update("jax_default_matmul_precision", "highest")
+
+    def uses_tf32(self) -> bool:
+        return jax.config.jax_default_matmul_precision not in ("highest", "float32")
+
+    def has_gpu(self) -> bool:
+        _share_gpu_memory()
+        return bool(jax.default_backend() == "gpu")
+
+    def gpu_name(self) -> str:
+        return str(self.native_device("gpu").device_kind)
+
+    def native_device(self, device: str) -> Any:
+        return jax.devices(device)[0]
+
+    def scope(self, device: str) -> AbstractContextManager[Any]:
+        scope: AbstractContextManager[Any] = jax.default_device(self.native_device(device))
+        return scope
+
+    def confine(self, function: Function, device: str) -> Function:
+        # Ops without a placed input, such as drawing noise, go to the default device.
+        if device == jax.default_backend():
+            return function
+        target = self.native_device(device)
+
+        def on_device(*args: Any) -> Any:
+            with jax.default_device(target):
+                return function(*args)
+
+        return on_device
+
+    def owns(self, value: object) -> bool:
+        return isinstance(value, jax.Array)
+
+    def place(self, array: Array, device: str) -> Any:
+        return jax.device_put(aligned_copy(array), self.native_device(device)).block_until_ready()
+
+    def overwrite(self, tensor: Any, array: Array) -> bool:
+        return False
+
+    def fetch(self, tensor: Any) -> Array:
+        is_key = jax.dtypes.issubdtype(tensor.dtype, jax.dtypes.prng_key)
+        return np.asarray(jax.random.key_data(tensor) if is_key else tensor)
+
+    def device_of(self, tensor: Any) -> str:
+        return str(next(iter(tensor.devices())).platform)
+
+    def compile(self, function: Function, mode: str, **options: Any) -> Function:
+        compiled: Function = jax.jit(function, **options)
+        return compiled
+
+    def waiting(self, call: Call, output: Any) -> Call:
+        # An array's own method is microseconds cheaper than a walk, so the usual outputs avoid one.
+        if self.owns(output):
+            return lambda: call().block_until_ready()
+        flat = isinstance(output, tuple | list) and all(map(self.owns, output))
+        if not any(map(self.owns, leaves(output, jax.tree.leaves))):
+            return call
+
+        def blocked() -> Any:
+            result = call()
+            for array in result if flat else filter(self.owns, leaves(result, jax.tree.leaves)):
+                array.block_until_ready()
+            return result
+
+        return blocked
+
+    def gradients(self, function: Function, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        output, backward = jax.vjp(function, *inputs)
+        return output, backward(jax.numpy.ones_like(output))
+
+
+def _share_gpu_memory() -> None:
+    """By default JAX takes three quarters of it at start-up, which starves the other frameworks."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

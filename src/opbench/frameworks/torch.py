@@ -1,0 +1,123 @@
+"""PyTorch: synchronous on the CPU, asynchronous on CUDA."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+
+from opbench.frameworks.base import Array, Call, Framework, Function, aligned_copy
+from opbench.frameworks.trees import leaves
+
+
+class Adapter(Framework):
+    module = torch
+
+    def limit_threads(self, threads: int) -> None:
+        torch.set_num_threads(threads)
+
+    def threads(self) -> int:
+        return int(torch.get_num_threads())
+
+    def configure(self) -> None:
+        torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cudnn.allow_tf32 = False
+
+    def uses_tf32(self) -> bool:
+        return bool(torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.allow_tf32)
+
+    def has_gpu(self) -> bool:
+        return bool(torch.cuda.is_available())
+
+    def gpu_name(self) -> str:
+        return str(torch.cuda.get_device_name())
+
+    def native_device(self, device: str) -> Any:
+        return torch.device("cuda" if device == "gpu" else "cpu")
+
+    def owns(self, value: object) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def place(self, array: Array, device: str) -> Any:
+        return torch.from_numpy(aligned_copy(array)).to(self.native_device(device), copy=True)
+
+    def overwrite(self, tensor: Any, array: Array) -> bool:
+        tensor.data.copy_(torch.from_numpy(aligned_copy(array)))
+        return True
+
+    def fetch(self, tensor: Any) -> Array:
+        if tensor.dtype == torch.bfloat16:  # NumPy lacks it; float16 still marks it as half precision.
+            tensor = tensor.half()
+        array: Array = tensor.numpy(force=True)
+        return array
+
+    def device_of(self, tensor: Any) -> str:
+        return "gpu" if tensor.is_cuda else str(tensor.device.type)
+
+    def compile(self, function: Function, mode: str, **options: Any) -> Function:
+        if mode == "script":
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*torch.jit.script.*")  # Deprecated, and still in use.
+                scripted: Function = torch.jit.script(function, **options)
+            return scripted
+        _start_dynamo()
+        # Without fullgraph, whatever dynamo cannot compile runs eagerly and silently.
+        options = {"fullgraph": True, "dynamic": False, **options}
+        if mode == "cudagraph":
+            graphs = {"triton.cudagraphs": True, "triton.cudagraph_or_error": True}
+            options["options"] = graphs | options.get("options", {})
+        compiled: Function = torch.compile(function, **options)
+        if mode == "compile":
+            return compiled
+
+        def replay(*args: Any) -> Any:
+            # Frees the last call's outputs; with a backward pass pending the graph is not replayed.
+            torch.compiler.cudagraph_mark_step_begin()
+            return compiled(*args)
+
+        return replay
+
+    def waiting(self, call: Call, output: Any) -> Call:
+        if not torch.cuda.is_initialized():
+            return call
+        # A call that returns no tensor may still have launched kernels.
+        tensors = [leaf for leaf in leaves(output) if self.owns(leaf)]
+        if tensors and not any(tensor.is_cuda for tensor in tensors):
+            return call
+        synchronize = torch.cuda.synchronize
+
+        def synchronized() -> Any:
+            result = call()
+            synchronize()
+            return result
+
+        return synchronized
+
+    def track_gradient(self, tensor: Any) -> None:
+        tensor.requires_grad_(tensor.is_floating_point())
+
+    def gradients(self, function: Function, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        output = function(*inputs)
+        if not output.requires_grad:
+            return output, [torch.zeros_like(tensor) for tensor in inputs]
+        return output, torch.autograd.grad(output.sum(), inputs, materialize_grads=True)
+
+
+class _UnlessCompiling:
+    def __bool__(self) -> bool:
+        return not torch.compiler.is_compiling()
+
+
+@cache
+def _start_dynamo() -> None:
+    distribution = torch.distributions.Distribution
+    validated = distribution._validate_args
+    torch.compile(lambda: None)
+    # That turned off the validation of distributions for the whole process, since dynamo cannot trace
+    # it. Eager cases would get faster whenever a compiled one ran first, so give it back to them.
+    if validated:
+        distribution._validate_args = _UnlessCompiling()
+    # Frames behind a graph break, such as an optimiser's step, are shared between cases.
+    torch._dynamo.config.recompile_limit = 64
+    torch._dynamo.config.fail_on_recompile_limit_hit = True

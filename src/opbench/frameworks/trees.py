@@ -1,0 +1,46 @@
+"""Walking the containers that inputs and outputs come in."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+
+def fields(value: Any) -> Mapping[Any, Any] | None:
+    """The named parts of a mapping, dataclass or namespace. None for anything else."""
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    return None
+
+
+def leaves(tree: Any, unpack: Callable[[Any], Iterable[Any]] = lambda leaf: (leaf,)) -> Iterator[Any]:
+    """Everything in a tree that is no container, in order. `unpack` opens a framework's own kinds."""
+    pending = [tree]
+    opened: dict[int, Any] = {}  # Anyone's output may hold a cycle.
+    while pending:
+        node = pending.pop()
+        if isinstance(node, list | tuple | deque):
+            children = list(node)
+        elif (named := fields(node)) is not None:
+            children = list(named.values())
+        else:
+            yield from unpack(node)
+            continue
+        if id(node) not in opened:
+            opened[id(node)] = node
+            pending.extend(reversed(children))
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """The tree with `function` applied to each leaf. Dataclasses and namespaces become dicts."""
+    if isinstance(tree, list | tuple | deque):
+        mapped = [map_leaves(function, child) for child in tree]
+        return tuple(mapped) if isinstance(tree, tuple) else mapped
+    if (named := fields(tree)) is not None:
+        return {name: map_leaves(function, child) for name, child in named.items()}
+    return function(tree)

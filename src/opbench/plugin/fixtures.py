@@ -1,0 +1,97 @@
+"""The fixtures `measure` and `case`."""
+
+from collections.abc import Callable, Generator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from opbench import frameworks
+from opbench.plugin.selection import CASE, thread_count
+
+if TYPE_CHECKING:
+    from opbench.cases import Case
+
+_BENCHMARK = pytest.StashKey[Any]()
+# Anyone's float32 code, against a result that may have been summed in another order.
+_MEASURE_TOLERANCE = 1e-4
+_FRESH_ROUNDS = 200
+
+
+@pytest.fixture
+def _opbench_benchmark(request: pytest.FixtureRequest, benchmark: Any) -> Any:
+    """Marks a test as using opbench, which a fixture named `measure` or `case` alone would not."""
+    request.node.stash[_BENCHMARK] = benchmark
+    return benchmark
+
+
+@pytest.fixture
+def measure(request: pytest.FixtureRequest, _opbench_benchmark: Any) -> Callable[..., Any]:
+    """measure(fn, *args, expected=None): warms up, checks, and times finished work. Returns fn's result."""
+
+    benchmark = _opbench_benchmark
+
+    def measure(fn: Callable[..., Any], *args: Any, expected: Any = None) -> Any:
+        __tracebackhide__ = True
+        from opbench.cases.checks import compare
+        from opbench.cases.prepare import warm_up
+
+        for framework in frameworks.imported():
+            framework.limit_threads(thread_count(request.config))
+        call: Callable[[], Any] = partial(fn, *args)
+        output = call()
+        if expected is not None:
+            compare(output, expected, _MEASURE_TOLERANCE)
+        waiting = call
+        for framework in frameworks.imported():
+            waiting = framework.waiting(waiting, output)
+        warm_up(waiting)
+        return benchmark(fn, *args) if waiting is call else benchmark(waiting)
+
+    return measure
+
+
+class CaseFixture:
+    """One case of an op, with its `framework`, `device`, `mode`, `variant` and `size`."""
+
+    def __init__(self, case: "Case", benchmark: Any, threads: int) -> None:
+        self.framework, self.device, self.mode = case.framework, case.device, case.mode
+        self.variant, self.size = case.variant, case.size
+        self._case, self._benchmark, self._threads = case, benchmark, threads
+
+    def measure(self) -> None:
+        """Places, compiles, checks and warms the case, then times it."""
+        __tracebackhide__ = True
+        from opbench.cases import prepare
+
+        prepared = prepare(self._case, self._threads)
+        benchmark = self._benchmark
+        benchmark.group = benchmark.group or f"{self._case.op.name} {self.size}"
+        benchmark.extra_info.update(prepared.extra_info)
+        if prepared.setup:
+            benchmark.pedantic(prepared.call, setup=prepared.setup, rounds=_FRESH_ROUNDS, warmup_rounds=5)
+        else:
+            benchmark(prepared.call)
+
+
+@pytest.fixture
+def case(request: pytest.FixtureRequest, _opbench_benchmark: Any) -> CaseFixture:
+    """The case at hand, in a test that is decorated with `@op.cases`."""
+    if CASE not in request.node.stash:
+        pytest.fail("opbench's `case` fixture needs `@op.cases` on the test", pytrace=False)
+    selected = request.node.stash[CASE]
+    if obstacle := selected.obstacle():
+        if obstacle.broken:
+            pytest.fail(obstacle.reason, pytrace=False)
+        pytest.skip(obstacle.reason)
+    return CaseFixture(selected, _opbench_benchmark, thread_count(request.config))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    # pytest-benchmark keeps the timing of a test that fails after it was taken.
+    if (report.failed or hasattr(report, "wasxfail")) and _BENCHMARK in item.stash:
+        timings = item.config._benchmarksession.benchmarks  # type: ignore[attr-defined]
+        timings[:] = [timing for timing in timings if timing is not item.stash[_BENCHMARK].stats]
+    return report
