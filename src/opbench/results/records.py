@@ -68,6 +68,7 @@ class Comparison(Struct, kw_only=True, tag_field="kind", tag="comparison"):
     complete: bool
     """False after an interruption, or when a benchmark failed on the head."""
     benchmarks: list[Row]
+    interrupted: bool = False
     threshold: Quantity | None = None
     """In percent."""
     base: Source | None = None
@@ -97,6 +98,14 @@ class RankedCase(Struct, kw_only=True):
     ratio: Quantity | None
     low: Quantity | None
     high: Quantity | None
+    floor: Quantity | None = None
+    """Seconds per empty call in the same framework, mode and device."""
+    processes: list[Quantity | None] = []
+    """Seconds per call in each process. Entries at one index were interleaved, across an op's cases."""
+    reason: str | None = None
+    """Why a failed case has no numbers."""
+    output: str | None = None
+    notes: list[str] = []
 
 
 class Ranking(Struct, kw_only=True, tag_field="kind", tag="ranking"):
@@ -104,4 +113,6 @@ class Ranking(Struct, kw_only=True, tag_field="kind", tag="ranking"):
     cases: list[RankedCase]
     complete: bool = True
     machine: Machine | None = None
+    threads: int | None = None
+    versions: dict[str, str] = {}
     notes: list[str] = []

@@ -1,0 +1,54 @@
+"""A result as one self-contained page: charts, then a table that sorts and filters."""
+
+import base64
+import hashlib
+from importlib import resources
+
+import jinja2
+
+from opbench.reports import build_document
+from opbench.reports.html.comparison_chart import forest_charts
+from opbench.reports.html.ranking_charts import ranking_charts
+from opbench.reports.model import Cell, Column, Document, Line, Table
+from opbench.results.records import Comparison, Ranking
+from opbench.results.text import printable
+
+
+def render_html(result: Comparison | Ranking) -> str:
+    document = build_document(result)
+    files = resources.files(__name__)
+    script = (files / "page.js").read_text(encoding="utf-8")
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["printable"] = printable
+    return environment.from_string((files / "page.html.jinja").read_text(encoding="utf-8")).render(
+        kind="ranking" if isinstance(result, Ranking) else "comparison",
+        document=document,
+        charts=ranking_charts(result) if isinstance(result, Ranking) else forest_charts(result),
+        table=_one_table(document, title_column="Op" if isinstance(result, Ranking) else None),
+        style=(files / "page.css").read_text(encoding="utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _one_table(document: Document, title_column: str | None) -> Table:
+    """The rows of all the tables of results, so that sorting and filtering reach across them."""
+    tables = [
+        table
+        for section in document.sections
+        for table in section.tables
+        if any(column.kind == "id" for column in table.columns)
+    ]
+    widest_first = sorted(tables, key=lambda table: -len(table.columns))
+    columns = list(dict.fromkeys(column for table in widest_first for column in table.columns))
+    lines = []
+    for table in tables:
+        for line in table.lines:
+            own = dict(zip(table.columns, line.cells, strict=True))
+            cells = [own.get(column, Cell("")) for column in columns]
+            lines.append(
+                Line([Cell(table.title), *cells] if title_column else cells, line.notes, line.output)
+            )
+    return Table("", [Column(title_column), *columns] if title_column else columns, lines)
