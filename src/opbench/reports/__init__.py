@@ -2,11 +2,14 @@
 
 import io
 import sys
+from collections.abc import Callable
 
 from rich.console import Console
 
 from opbench.reports.comparison import comparison_document
+from opbench.reports.markdown import markdown_text
 from opbench.reports.model import Document
+from opbench.reports.spreadsheet import csv_text
 from opbench.reports.terminal import terminal_text
 from opbench.results.records import Comparison, Ranking
 
@@ -36,3 +39,21 @@ def print_result(result: Comparison | Ranking, full: bool = False) -> None:
     # An ASCII or legacy console has no µ.
     sys.stdout.write(report.encode(console.encoding, "backslashreplace").decode(console.encoding))
     sys.stdout.flush()
+
+
+def render_markdown(result: Comparison | Ranking, run_url: str | None = None) -> str:
+    return markdown_text(build_document(result), run_url)
+
+
+def _render_html(result: Comparison | Ranking) -> str:
+    from opbench.reports.html import render_html  # loads Matplotlib
+
+    return render_html(result)
+
+
+RENDERERS: dict[str, Callable[[Comparison | Ranking], str]] = {
+    "terminal": lambda result: render_terminal(result, width=120, color=False, full=True),
+    "markdown": render_markdown,
+    "html": _render_html,
+    "csv": lambda result: csv_text(build_document(result)),
+}

@@ -50,8 +50,10 @@ def _table(table: Table, width: int, full: bool) -> Iterator[Text]:
         split = next((i + 1 for i, column in enumerate(table.columns) if column.kind == "id"), split)
     for line in lines:
         cells = [_pad(*parts) for parts in zip(line.cells, table.columns, widths, strict=True)]
-        for indent, part in [("", cells[:split]), (_INDENT, cells[split:])]:
-            if part:
+        for indent, span in [("", slice(split)), (_INDENT, slice(split, None))]:
+            part = cells[span]
+            # Verdicts and ids explain themselves; only numbers need a header.
+            if part and (line is not header or any(c.kind == "number" for c in table.columns[span])):
                 text = Text.assemble(indent, _GAP.join(part), style="dim" if line is header else "")
                 text.rstrip()
                 yield text

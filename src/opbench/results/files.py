@@ -10,8 +10,9 @@ from opbench.errors import UsageError
 from opbench.results.records import Comparison, Ranking
 from opbench.results.storage import MIB, check_writable, load_json, validate, write_text
 
-__all__ = ["check_writable", "read_result", "write_result"]
+__all__ = ["SIZE_LIMIT", "check_writable", "read_result", "write_result"]
 
+SIZE_LIMIT = 1024 * MIB
 _EXPECTED = "an opbench result"
 _ROW_NUMBERS = ["base", "head", "ratio", "low", "high"]
 
@@ -22,7 +23,7 @@ def write_result(result: Comparison | Ranking, path: Path) -> None:
     write_text(json.dumps(plain, indent=1) + "\n", path)
 
 
-def read_result(path: Path, limit: int = 1024 * MIB) -> Comparison | Ranking:
+def read_result(path: Path, limit: int = SIZE_LIMIT) -> Comparison | Ranking:
     """The validated content of a result file. Unknown fields are ignored."""
     loaded = load_json(path, limit)
     _check_header(loaded, path)

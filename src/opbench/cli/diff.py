@@ -1,0 +1,22 @@
+"""`opbench diff`"""
+
+from pathlib import Path
+
+import click
+
+from opbench.cli.common import deliver, json_option, threshold_option
+from opbench.results.saved_runs import read_saved_run
+from opbench.results.unpaired import compare_saved_runs
+
+
+@click.command("diff")
+@click.argument("old", metavar="OLD.json", type=click.Path(path_type=Path))
+@click.argument("new", metavar="NEW.json", type=click.Path(path_type=Path))
+@threshold_option
+@json_option
+def command(old: Path, new: Path, threshold: float | None, json_path: Path | None) -> int:
+    """Compare two runs that pytest-benchmark saved.
+
+    The result is unpaired, so changes under 2x are unsure unless you vouch for the machine with --threshold.
+    """
+    return deliver(compare_saved_runs(read_saved_run(old), read_saved_run(new), threshold), json_path)

@@ -1,0 +1,35 @@
+"""`opbench report`"""
+
+from pathlib import Path
+
+import click
+
+from opbench.cli.common import writable_path
+from opbench.errors import UsageError
+from opbench.reports import RENDERERS, print_result
+from opbench.results.shards import read_merged
+from opbench.results.storage import write_text
+from opbench.results.text import printable
+
+
+@click.command("report")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--format", "format_name", type=click.Choice([*RENDERERS]), default="terminal", show_default=True
+)
+@click.option("-o", "--output", type=writable_path, metavar="FILE", help="Write here, not to the terminal.")
+def command(files: tuple[Path, ...], format_name: str, output: Path | None) -> int:
+    """Show a result file. Several FILEs are the shards of one comparison."""
+    result = read_merged(files)
+    if output and output.exists() and any(output.samefile(file) for file in files):
+        raise UsageError(f"-o {output} would overwrite a result file. Choose another name.")
+    if output:
+        write_text(RENDERERS[format_name](result), output)
+    elif format_name == "terminal":
+        print_result(result, full=True)
+    else:
+        click.echo(RENDERERS[format_name](result).encode(errors="backslashreplace"), nl=False)
+    if format_name == "csv":  # which has no place to name a missing shard
+        for note in result.notes:
+            click.echo(f"opbench: {printable(note)}", err=True)
+    return 0
