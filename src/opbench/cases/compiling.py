@@ -1,5 +1,8 @@
 """Compiling for a case: apart from other cases, timed, and with proof that it took effect."""
 
+# TorchScript reads annotations, and takes what has none for a tensor.
+# mypy: allow-untyped-defs
+
 import cProfile
 import sys
 import time
@@ -75,7 +78,7 @@ def _with_own_code(function: Function) -> FunctionType:
     return copy
 
 
-def _double(x):  # type: ignore[no-untyped-def]  # TorchScript takes what is not annotated for a tensor.
+def _double(x):
     return x + x
 
 

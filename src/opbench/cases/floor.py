@@ -1,5 +1,8 @@
 """The empty call: what a framework and mode cost before any work is done."""
 
+# TorchScript reads annotations, and takes what has none for a tensor.
+# mypy: allow-untyped-defs
+
 from typing import Any
 
 from opbench.cases.op import Op
@@ -12,7 +15,7 @@ empty_call = Op(
 )
 
 
-def _identity(x):  # type: ignore[no-untyped-def]  # Annotations would bind TorchScript.
+def _identity(x):
     return x
 
 

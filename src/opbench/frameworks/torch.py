@@ -113,7 +113,9 @@ class _UnlessCompiling:
 def _start_dynamo() -> None:
     distribution = torch.distributions.Distribution
     validated = distribution._validate_args
-    torch.compile(lambda: None)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*torch.jit.script_method.*")  # From inductor's own imports.
+        torch.compile(lambda: None)
     # That turned off the validation of distributions for the whole process, since dynamo cannot trace
     # it. Eager cases would get faster whenever a compiled one ran first, so give it back to them.
     if validated:

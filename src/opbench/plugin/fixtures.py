@@ -75,16 +75,22 @@ class CaseFixture:
 
 
 @pytest.fixture
-def case(request: pytest.FixtureRequest, _opbench_benchmark: Any) -> CaseFixture:
-    """The case at hand, in a test that is decorated with `@op.cases`."""
+def _opbench_case(request: pytest.FixtureRequest) -> "Case":
+    """Skips before `benchmark` exists, which would warn that it went unused."""
     if CASE not in request.node.stash:
         pytest.fail("opbench's `case` fixture needs `@op.cases` on the test", pytrace=False)
-    selected = request.node.stash[CASE]
+    selected: Case = request.node.stash[CASE]
     if obstacle := selected.obstacle():
         if obstacle.broken:
             pytest.fail(obstacle.reason, pytrace=False)
         pytest.skip(obstacle.reason)
-    return CaseFixture(selected, _opbench_benchmark, thread_count(request.config))
+    return selected
+
+
+@pytest.fixture
+def case(request: pytest.FixtureRequest, _opbench_case: "Case", _opbench_benchmark: Any) -> CaseFixture:
+    """The case at hand, in a test that is decorated with `@op.cases`."""
+    return CaseFixture(_opbench_case, _opbench_benchmark, thread_count(request.config))
 
 
 @pytest.hookimpl(wrapper=True)
