@@ -1,5 +1,7 @@
 """Makes a bare `--benchmark-compare` also measure against a git ref."""
 
+from pathlib import Path
+
 import pytest
 
 
@@ -18,6 +20,10 @@ def pytest_configure(config: pytest.Config) -> None:
         from opbench.plugin.base_comparison import BaseComparison
 
         config.pluginmanager.register(BaseComparison(config, ref.strip()))
+        storage = config.getoption("benchmark_storage").removeprefix("file://")
+        if "://" not in storage and not any(Path(storage).expanduser().rglob("*.json")):
+            # pytest-benchmark would warn that it cannot compare, just above a comparison.
+            config.option.benchmark_compare = []
     elif config.getoption("opbench_json") and not hasattr(config, "workerinput"):
         raise pytest.UsageError(
             "--opbench-json has no comparison to write. "

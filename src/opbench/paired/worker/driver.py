@@ -102,7 +102,9 @@ class Driver:
             return False
         name = item.nodeid.partition("::")[2]
         tests = [test for path, test in self._wanted if path in map(str, (item.path, *item.path.parents))]
-        return not tests or any(test in ("", name) or name.startswith((f"{test}[", f"{test}::")) for test in tests)
+        return not tests or any(
+            test in ("", name) or name.startswith((f"{test}[", f"{test}::")) for test in tests
+        )
 
     def _portable_id(self, item: pytest.Item) -> str:
         """Tests parametrized over files have the checkout's path in their ids."""

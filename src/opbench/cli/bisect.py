@@ -1,0 +1,74 @@
+"""`opbench bisect`"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opbench.cli.common import threshold_option
+from opbench.cli.measuring import SuiteCommand, suite_options
+from opbench.errors import UsageError
+from opbench.paired.bisect import Search, State, judge_commit, measure
+from opbench.paired.compare import DEFAULT_THRESHOLD, Request
+from opbench.paired.git import Repository, Revision
+from opbench.paired.progress import show_progress
+from opbench.reports import print_result
+from opbench.results.text import printable
+
+
+@click.command(cls=SuiteCommand)
+@click.argument("good")
+@click.argument("bad")
+@threshold_option
+@suite_options
+def command(good: str, bad: str, threshold: float | None, **options: Any) -> int:
+    """Find the commit between GOOD and BAD that slowed the benchmarks.
+
+    PYTEST_ARGS defaults to `benchmarks`. Your checkout is left alone.
+    """
+    repository = Repository.around(Path.cwd())
+    old, new = repository.revision(good), repository.revision(bad)
+    commits = repository.commits_between(old, new)
+    if not commits:
+        raise UsageError(f"{good} is not an ancestor of {bad}. Give the older, faster commit first.")
+    threshold = threshold or DEFAULT_THRESHOLD
+    ends = Request(
+        folder=Path.cwd(), repository=repository, base=old, head=new, threshold=threshold, **options
+    )
+    with show_progress() as on_progress:
+        comparison = measure(ends, on_progress)
+    print_result(comparison)
+    slowed = frozenset(row.id for row in comparison.benchmarks if row.verdict == "slower")
+    if not slowed:
+        _say(f"\nNothing was shown to be slower at {bad} than at {good}, so there is nothing to bisect.")
+        return 0 if comparison.complete else 3
+
+    def judge(commit: Revision) -> State:
+        with show_progress() as on_progress:
+            state, why = judge_commit(replace(ends, only=slowed), commit, on_progress)
+        _say(f"{state:<6}  {commit.label}: {why}")
+        return state
+
+    search = Search(commits, good=-1, bad=len(commits) - 1)
+    click.echo()
+    try:
+        search.narrow(judge)
+    except KeyboardInterrupt:
+        _conclude(search, "The search was interrupted")
+        return 3
+    _conclude(search, "Some commits could not be judged")
+    return 1
+
+
+def _conclude(search: Search, why_a_range: str) -> None:
+    if len(search.suspects) == 1:
+        _say(f"\nThe first slower commit is {search.suspects[0].label}")
+        return
+    _say(f"\n{why_a_range}. The first slower commit is one of these {len(search.suspects)}:")
+    for commit in search.suspects:
+        _say(f"  {commit.label}")
+
+
+def _say(text: str) -> None:
+    click.echo("\n".join(printable(line) for line in text.split("\n")))

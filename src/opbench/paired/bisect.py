@@ -1,0 +1,60 @@
+"""Finds the commit that slowed some benchmarks, by paired comparisons."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from opbench.errors import UsageError
+from opbench.paired.compare import Request, compare
+from opbench.paired.git import Revision
+from opbench.paired.progress import OnProgress
+from opbench.results.records import Comparison
+
+State = Literal["good", "bad", "broken", "unsure"]
+
+
+@dataclass
+class Search:
+    """The slowdown lies in `commits[good + 1 : bad + 1]`, which narrows as commits are judged."""
+
+    commits: Sequence[Revision]
+    good: int
+    bad: int
+
+    @property
+    def suspects(self) -> Sequence[Revision]:
+        return self.commits[self.good + 1 : self.bad + 1]
+
+    def narrow(self, judge: Callable[[Revision], State]) -> None:
+        passed_over: set[int] = set()
+        while candidates := set(range(self.good + 1, self.bad)) - passed_over:
+            middle = min(candidates, key=lambda index: (abs(2 * index - self.good - self.bad), index))
+            state = judge(self.commits[middle])
+            if state == "good":
+                self.good = middle
+            elif state == "bad":
+                self.bad = middle
+            else:
+                passed_over.add(middle)
+
+
+def measure(request: Request, on_progress: OnProgress) -> Comparison:
+    """A comparison, with an interruption passed on instead of kept as a result."""
+    comparison = compare(request, on_progress)
+    if comparison.interrupted:
+        raise KeyboardInterrupt
+    return comparison
+
+
+def judge_commit(ends: Request, commit: Revision, on_progress: OnProgress) -> tuple[State, str]:
+    """Compares a commit with the good end on the benchmarks in `ends.only`, and says why it is as it is."""
+    try:
+        rows = measure(replace(ends, head=commit), on_progress).benchmarks
+    except UsageError as error:  # it does not build or collect
+        return "broken", str(error)
+    if slower := [row for row in rows if row.verdict == "slower"]:
+        return "bad", f"{max(row.ratio or 0 for row in slower):.2f}× the good commit's time"
+    if all(row.verdict in ("same", "faster") for row in rows):
+        return "good", "no slower than the good commit"
+    doubt = next(row for row in rows if row.verdict not in ("same", "faster"))
+    return "unsure" if doubt.verdict == "unsure" else "broken", doubt.reason or doubt.verdict

@@ -1,0 +1,104 @@
+"""What is known so far about each benchmark of a comparison, and the row that this amounts to."""
+
+import hashlib
+import math
+import statistics
+from dataclasses import dataclass, field
+
+from opbench import stats
+from opbench.paired.pair import Reading
+from opbench.paired.side import Fault, Inventory
+from opbench.results.records import Row, SideName
+
+IN_TURNS = "ran in turns, which is less precise: it failed or stalled with both sides open"
+
+
+@dataclass
+class Entry:
+    id: str
+    only_on: SideName | None = None
+    fault: Fault | None = None
+    readings: list[Reading] = field(default_factory=list)
+    lone_seconds: float | None = None
+    in_turns: bool = False
+    file_changed: bool = False
+    facts: dict[str, str] = field(default_factory=dict)
+
+    def needs_measuring(self, judge: stats.Judge) -> bool:
+        if self.only_on == "base" or self.lone_seconds is not None or self.fault:
+            return False
+        return len(self.readings) < judge.looks[-1] and self._judged(judge).verdict == "unsure"
+
+    def row(self, judge: stats.Judge) -> Row:
+        if self.fault:
+            fault = self.fault
+            output = fault.output if fault.verdict == "failed" else None
+            row = Row(id=self.id, verdict=fault.verdict, reason=fault.reason, side=fault.side, output=output)
+        elif self.only_on == "base":
+            row = Row(id=self.id, verdict="removed", reason="only the base has it")
+        elif self.only_on == "head":
+            row = Row(id=self.id, verdict="added", reason="only the head has it", head=self.lone_seconds)
+        else:
+            row = self._judged(judge)
+        row.device = self.facts.get("device")
+        row.notes = ["its own file changed"] * self.file_changed + [IN_TURNS] * self.in_turns
+        return row
+
+    def _judged(self, judge: stats.Judge) -> Row:
+        log_ratios = [reading.log_ratio for reading in self.readings]
+        judgement = judge(log_ratios)
+        row = Row(id=self.id, verdict=judgement.verdict)
+        if self.readings:
+            row.base = statistics.median(reading.base_seconds for reading in self.readings)
+            row.ratio = math.exp(statistics.median(log_ratios))
+            if interval := judgement.interval:
+                row.ratio, row.low, row.high = interval.ratio, interval.low, interval.high
+            row.head = row.base * row.ratio
+            row.pairs = [(r.base_seconds, r.base_seconds * math.exp(r.log_ratio)) for r in self.readings]
+        if row.verdict == "same" and (total := self._hidden_change(judge)):
+            row.verdict = "unsure"
+            row.reason = f"the typical call is the same, but rare slow calls make the total {total:.2f}×"
+        elif row.verdict == "unsure":
+            finished = len(self.readings) >= judge.looks[-1]
+            cause = "too noisy or too near the threshold" if finished else "interrupted"
+            row.reason = f"{cause} after {len(self.readings)} process pairs"
+        return row
+
+    def _hidden_change(self, judge: stats.Judge) -> float | None:
+        """The ratio of total times, if nearly every pair found it past the threshold the same way."""
+        totals = [reading.total_log_ratio for reading in self.readings]
+        typical = statistics.median(totals)
+        agreeing = sum(total * typical > 0 and judge.is_past_threshold(math.exp(total)) for total in totals)
+        return math.exp(typical) if agreeing > 0.8 * len(totals) else None
+
+
+def open_entries(base: Inventory, head: Inventory) -> list[Entry]:
+    """An entry for everything that either side collected or failed to, in the head's order."""
+    entries = []
+    for name in {**head.benchmarks, **base.benchmarks}:
+        if name not in head.benchmarks:
+            entries.append(Entry(name, only_on="base", fault=head.fault_of(name)))
+        elif name not in base.benchmarks:
+            entries.append(Entry(name, only_on="head"))
+        else:
+            entries.append(Entry(name, file_changed=base.benchmarks[name] != head.benchmarks[name]))
+    explained = {id(entry.fault) for entry in entries}
+    entries += [
+        Entry(name or ".", fault=fault)
+        for name, fault in head.uncollected.items()
+        if id(fault) not in explained
+    ]
+    return entries
+
+
+def shard_of(benchmark: str, count: int) -> int:
+    """From 1 to `count`, by id alone, so that adding a benchmark moves no other."""
+    return int(_digest(benchmark), 16) % count + 1
+
+
+def selection_digest(entries: list[Entry]) -> str:
+    return _digest("\n".join(sorted(entry.id for entry in entries)))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(ascii(text).encode()).hexdigest()[:16]

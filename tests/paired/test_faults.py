@@ -1,0 +1,120 @@
+import os
+import signal
+
+import pytest
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+
+FRAGILE = """
+    import os, signal, time, pytest
+
+    BROKEN = False
+
+    def test_crash(benchmark):
+        def work():
+            if BROKEN:
+                print("last words", flush=True)
+                os.abort()
+        benchmark(work)
+
+    def test_hang(benchmark):
+        benchmark(time.sleep, 1000 if BROKEN else 0)
+
+    def test_wrong_result(benchmark):
+        assert benchmark(lambda: BROKEN) is False, "wrong answer"
+
+    @pytest.fixture
+    def resource():
+        yield
+        assert not BROKEN, "leaked"
+
+    def test_teardown(benchmark, resource):
+        benchmark(int)
+
+    def test_fine(benchmark):
+        benchmark(int)
+"""
+
+
+@pytest.mark.parametrize(("broken_side", "code"), [("head", 3), ("base", 0)])
+def test_a_fault_costs_only_its_benchmark(project, broken_side, code):
+    versions = [FRAGILE, FRAGILE.replace("BROKEN = False", "BROKEN = True")]
+    base, head = versions if broken_side == "head" else reversed(versions)
+    project.commit({"benchmarks/test_fragile.py": base})
+    project.write({"benchmarks/test_fragile.py": head})
+    run = project.compare("--timeout", "2")
+    assert run.code == code
+    assert run.data["complete"] == (code == 0)
+    assert run.rows.pop("test_fine")["ratio"] > 0
+    assert {(row["verdict"], row["side"], row["ratio"]) for row in run.rows.values()} == {
+        ("failed", broken_side, None)
+    }
+    assert "crashed" in run.rows["test_crash"]["reason"]
+    assert "last words" in run.rows["test_crash"]["output"]
+    assert run.rows["test_hang"]["reason"] == "timed out after 2 s"
+    assert "wrong answer" in run.rows["test_wrong_result"]["reason"]
+    assert "leaked" in run.rows["test_teardown"]["reason"]
+
+
+@pytest.mark.parametrize("file", ["src/mylib/__init__.py", "benchmarks/conftest.py"])
+def test_a_side_that_cannot_be_imported_has_failed_and_has_removed_nothing(project, library, file):
+    project.commit({file: "import nonesuch"})
+    for sides, side, code in [(["HEAD~"], "head", 3), (["HEAD", "--head", "HEAD~"], "base", 0)]:
+        run = project.compare(*sides)
+        assert (run.code, run.verdicts) == (code, {"test_work": "failed"})
+        assert run.rows["test_work"]["side"] == side
+        assert "nonesuch" in run.rows["test_work"]["reason"]
+
+
+def test_skipping_everything_is_an_error(project):
+    project.commit({"benchmarks/test_a.py": "import pytest\ndef test_a(benchmark): pytest.skip('no GPU')"})
+    run = project.compare()
+    assert run.code == 2
+    assert "no GPU" in run.err
+
+
+@pytest.fixture
+def stuck(project):
+    """A comparison that has measured one benchmark, and hangs in the next with a detached child."""
+    test = """
+        import os, pathlib, subprocess, sys
+
+        def test_quick(benchmark):
+            benchmark(int)
+
+        def test_stuck(benchmark):
+            subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], start_new_session=True)
+            pathlib.Path(os.environ["OUTSIDE"], str(os.getpid())).touch()
+            benchmark(sum, range(10**13))
+    """
+    project.commit({"benchmarks/test_stuck.py": test})
+    process = project.start_compare()
+    project.wait_until(lambda: len(list(project.outside.glob("[0-9]*"))) == 2)
+    return process
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_an_interruption_keeps_what_was_measured(project, stuck, name):
+    stuck.send_signal(getattr(signal, name))
+    run = project.finish(stuck)
+    assert (run.code, run.data["complete"]) == (3, False)
+    assert run.verdicts == {"test_quick": "unsure", "test_stuck": "unsure"}
+    assert len(run.rows["test_quick"]["pairs"]) == 1
+    assert "Traceback" not in run.err
+
+
+@posix_only
+def test_workers_do_not_outlive_a_killed_run(project, stuck):
+    assert project.leftovers()
+    stuck.kill()
+    stuck.communicate()
+    project.wait_until(lambda: not project.leftovers())
+
+
+def test_the_next_run_removes_an_abandoned_checkout(project, library):
+    abandoned = project.temp / "opbench-run-abandoned"
+    abandoned.mkdir()
+    (abandoned / "claimed").touch()
+    project.compare()
+    assert not abandoned.exists()
