@@ -1,0 +1,125 @@
+"""One Adam update of the actor's parameters, from given gradients."""
+
+import numpy as np
+
+from opbench import Op
+
+from .common import ACTION, HIDDEN, OBSERVATION
+
+RATE, BETA_1, BETA_2 = 1e-4, 0.9, 0.999
+EPSILON, KERAS_EPSILON = 1e-8, 1e-7
+ACTOR_LAYERS = [(OBSERVATION, HIDDEN), (HIDDEN, HIDDEN), (HIDDEN, ACTION), (HIDDEN, ACTION)]
+
+
+def parameters_and_gradients(rng, size):
+    """Gradients reach down to where ε matters. None is zero, or its moments would decay into denormals."""
+    shapes = [shape for layer in ACTOR_LAYERS for shape in (layer, layer[1:])]
+    parameters = [rng.uniform(-0.125, 0.125, shape) for shape in shapes]
+    return parameters, [rng.choice([-1, 1], shape) * 10 ** rng.uniform(-7, -1, shape) for shape in shapes]
+
+
+def flatten(arrays):
+    return np.concatenate([array.ravel() for array in arrays])
+
+
+def check_updates(trial):
+    """Follows ten steps in float64. The gradients change, since constant ones cancel β₁ and β₂ out."""
+    shapes = [parameter.shape for parameter in trial.inputs[0]]
+    expected, mean, square = flatten(trial.inputs[0]), 0, 0
+    for step in range(1, 11):
+        gradient = flatten(trial.inputs[1])
+        mean = BETA_1 * mean + (1 - BETA_1) * gradient
+        square = BETA_2 * square + (1 - BETA_2) * gradient**2
+        bias_1, bias_2 = 1 - BETA_1**step, 1 - BETA_2**step
+        # Keras adds its ε before the bias correction, the others theirs after.
+        epsilon = KERAS_EPSILON / bias_2**0.5 if trial.case.framework == "tensorflow" else EPSILON
+        expected = expected - RATE * (mean / bias_1) / (np.sqrt(square / bias_2) + epsilon)
+
+        updated = trial.call()
+        assert [parameter.shape for parameter in updated] == shapes, "the parameters have the wrong shapes"
+        error = abs(flatten(updated) - expected).max() / RATE
+        # Rounding a parameter to float32 costs up to 0.75e-4 of the rate in each step.
+        assert error < 2e-4 * step, f"after step {step}, a parameter is off by {error:.2g} learning rates"
+        trial.redraw()
+
+
+adam_step = Op("adam_step", inputs=parameters_and_gradients, check=check_updates, sizes=("actor",))
+
+
+@adam_step.implement("numpy")
+def _(np, parameters):
+    means, squares = ([np.zeros_like(parameter) for parameter in parameters] for _ in range(2))
+    count = 0
+
+    def step(gradients):
+        nonlocal count
+        count += 1
+        bias_1, bias_2 = 1 - BETA_1**count, 1 - BETA_2**count
+        for parameter, gradient, mean, square in zip(parameters, gradients, means, squares, strict=True):
+            mean += (1 - BETA_1) * (gradient - mean)
+            square += (1 - BETA_2) * (gradient * gradient - square)
+            parameter -= RATE / bias_1 * mean / (np.sqrt(square / bias_2) + EPSILON)
+        return parameters
+
+    return step
+
+
+def torch_adam(**options):
+    def factory(torch, parameters, *, compile):
+        optimizer = torch.optim.Adam(parameters, lr=RATE, **options)
+        update = compile(optimizer.step, fullgraph=False)  # It breaks the graph by design.
+
+        def step(gradients):
+            for parameter, gradient in zip(parameters, gradients, strict=True):
+                parameter.grad = gradient
+            update()
+            return parameters
+
+        return step
+
+    return factory
+
+
+# By default torch loops over the parameters on a CPU, and uses foreach on a GPU.
+adam_step.implement("torch", modes=("eager", "compile"))(torch_adam())
+adam_step.implement("torch", variant="loop", modes="eager", devices="gpu")(torch_adam(foreach=False))
+adam_step.implement("torch", variant="foreach", modes="eager")(torch_adam(foreach=True))
+adam_step.implement("torch", variant="fused", modes="eager")(torch_adam(fused=True))
+
+
+@adam_step.implement("tensorflow")
+def _(tf, parameters):
+    variables = [tf.Variable(parameter) for parameter in parameters]
+    optimizer = tf.keras.optimizers.Adam(RATE)
+    optimizer.build(variables)
+
+    def step(gradients):
+        optimizer.apply_gradients(zip(gradients, variables, strict=True))
+        return variables
+
+    return step
+
+
+@adam_step.implement("jax", requires="optax")
+def _(jax, parameters, *, compile):
+    import optax
+
+    optimizer = optax.adam(RATE)
+    state = optimizer.init(parameters)
+
+    @compile
+    def update(parameters, state, gradients):
+        updates, state = optimizer.update(gradients, state)
+        return optax.apply_updates(parameters, updates), state
+
+    def step(gradients):
+        nonlocal parameters, state
+        parameters, state = update(parameters, state, gradients)
+        return parameters
+
+    return step
+
+
+@adam_step.cases
+def test_adam_step(case):
+    case.measure()

@@ -1,0 +1,79 @@
+"""A batch of observations to and from NumPy. On a CPU, `extra_info["transfer"]` says view or copy."""
+
+from opbench import Op
+
+from .common import BATCH_SWEEP, OBSERVATION
+
+
+def transfer(name, **direction):
+    # Fresh arrays, because JAX keeps the host copy of an array that it has fetched once.
+    return Op(
+        name,
+        inputs=lambda rng, batch: (rng.standard_normal((batch, OBSERVATION)),),
+        reference=lambda x: x,
+        tolerance=0,
+        fresh_inputs=True,
+        full_sizes=BATCH_SWEEP,
+        **direction,
+    )
+
+
+host_to_device = transfer("host_to_device", host_inputs=True)
+
+
+@host_to_device.implement("torch", modes="eager")
+def _(torch, *, device):
+    return lambda x: torch.as_tensor(x, device=device)
+
+
+@host_to_device.implement("torch", variant="pinned", modes="eager", devices="gpu")
+def _(torch, *, device):
+    return lambda x: torch.from_numpy(x).pin_memory().to(device, non_blocking=True)
+
+
+@host_to_device.implement("tensorflow", modes="eager", devices="cpu")
+def _(tf):
+    return lambda x: tf.convert_to_tensor(x)
+
+
+@host_to_device.implement("tensorflow", modes="eager", devices="gpu")
+def _(tf):
+    return lambda x: tf.identity(x)  # Converting alone may leave the tensor in host memory.
+
+
+@host_to_device.implement("jax", modes="eager")
+def _(jax, *, device):
+    return lambda x: jax.device_put(x, device)
+
+
+@host_to_device.cases
+def test_host_to_device(case):
+    case.measure()
+
+
+device_to_host = transfer("device_to_host", host_output=True)
+
+
+@device_to_host.implement("torch", modes="eager")
+def _(torch):
+    return lambda x: x.cpu().numpy()
+
+
+@device_to_host.implement("torch", variant="pinned", modes="eager", devices="gpu")
+def _(torch):
+    return lambda x: torch.empty(x.shape, pin_memory=True).copy_(x).numpy()
+
+
+@device_to_host.implement("tensorflow", modes="eager")
+def _(tf):
+    return lambda x: x.numpy()
+
+
+@device_to_host.implement("jax", modes="eager")
+def _(jax):
+    return lambda x: jax.device_get(x)
+
+
+@device_to_host.cases
+def test_device_to_host(case):
+    case.measure()
