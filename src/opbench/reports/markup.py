@@ -14,8 +14,9 @@ _STILL_MARKUP = re.compile(r"^ | $|^[-+=]+( |$)|^\d+[.)]( |$)|www\.|gh-\d", re.I
 
 def inline_text(text: str) -> str:
     text = clip(text, 500)
-    is_plain = text == "-" or (_HARMLESS.fullmatch(text) and not _STILL_MARKUP.search(text))
-    return text if is_plain else inline_code(text)
+    if text == "-":  # an absent number, which would otherwise start a list
+        return r"\-"
+    return text if _HARMLESS.fullmatch(text) and not _STILL_MARKUP.search(text) else inline_code(text)
 
 
 def inline_code(line: str) -> str:

@@ -62,6 +62,7 @@ def _merge(files: list[_File]) -> Comparison:
     return replace(
         parts[0],
         complete=not gaps and all(part.complete for part in parts),
+        interrupted=any(part.interrupted for part in parts),
         benchmarks=_merge_rows(files) if len(files) > 1 else parts[0].benchmarks,
         machine=machines[0] if machines else None,
         other_machines=machines[1:],

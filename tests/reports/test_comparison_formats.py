@@ -1,0 +1,185 @@
+import csv
+import io
+import re
+import shlex
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from opbench.reports import RENDERERS, render_markdown, render_terminal
+from opbench.reports.reproduce import reproduce_command
+from opbench.reports.units import format_seconds
+from opbench.results.records import Comparison, Machine, Row, Source
+from opbench.results.text import printable
+
+seeded = settings(derandomize=True, deadline=None, max_examples=150)
+PIECES = [*"|`\\\n\r\t *_[]()<>&#!~$=+-.:1a\x1b\u202e", "```", "@me", "<b>", "</details>", "www.a.b", "a://b"]
+hostile = st.lists(st.sampled_from(PIECES) | st.characters(), min_size=1, max_size=12).map("".join)
+
+
+def row(name, verdict, ratio=1.1, **fields):
+    numbers = {"base": 1e-5, "head": 1e-5 * ratio, "ratio": ratio, "low": ratio - 0.02, "high": ratio + 0.02}
+    return Row(id=name, verdict=verdict, **numbers | fields)
+
+
+def comparison(*rows, **fields):
+    return Comparison(**{"paired": True, "complete": True, "threshold": 5} | fields, benchmarks=list(rows))
+
+
+def everywhere(text):
+    return comparison(
+        Row(id=text, verdict="failed", reason=text, output=f"{text}."),
+        notes=[text],
+        base=Source(label=text),
+        machine=Machine(cpu=text),
+        differences={text: (text, text)},
+    )
+
+
+def as_github_shows(markdown):
+    cmarkgfm = pytest.importorskip("cmarkgfm")
+    page = cmarkgfm.github_flavored_markdown_to_html(markdown, cmarkgfm.Options.CMARK_OPT_UNSAFE)
+    return ElementTree.fromstring(f"<body>{page}</body>")
+
+
+MIXED = comparison(
+    row("t_same", "same", 1.0),
+    row("t_faster", "faster", 0.5),
+    Row(id="t_failed", verdict="failed", side="base", reason="crashed", output="first\n" * 50 + "last words"),
+    row("t_slower[" + "long-" * 30 + "]", "slower", notes=["allocates more"]),
+    row("t_suspect", "unsure", 1.07),
+    row("t_unsure", "unsure", 1.04),
+    Row(id="t_added", verdict="added", reason="is new"),
+    Row(id="t_skipped", verdict="skipped", reason="no jax"),
+    base=Source(label="main", commit="ab" * 20),
+    machine=Machine(cpu="EPYC"),
+    differences={"torch": ("2.1", "2.2")},
+)
+
+
+@pytest.mark.parametrize("width", [80, 120])
+def test_the_short_terminal_report_names_only_what_needs_a_look(width):
+    text = render_terminal(MIXED, width, color=False)
+    named = [row.id[:8] for row in MIXED.benchmarks if row.id in text]
+    assert named == ["t_faster", "t_failed", "t_slower", "t_suspec", "t_added"]
+    for part in ["1.10×", "+8.0% to +12.0%", "on the base: crashed", "last words", "1 skipped: no jax"]:
+        assert part in text
+    for part in ["allocates more", "is new", "torch: 2.1 on the base, 2.2 on the head"]:
+        assert part in text
+    assert all(len(line) <= width for line in text.splitlines() if "t_slower" not in line)
+
+
+def test_the_full_terminal_report_names_every_row():
+    assert all(row.id in render_terminal(MIXED, 80, color=False, full=True) for row in MIXED.benchmarks)
+
+
+def test_colour_adds_nothing_but_colour():
+    coloured, plain = (render_terminal(MIXED, 80, color) for color in [True, False])
+    assert coloured != plain
+    assert re.sub("\x1b\\[[0-9;]*m", "", coloured) == plain
+
+
+def test_markdown_opens_with_the_answer_and_folds_the_rest():
+    page = as_github_shows(render_markdown(MIXED))
+    assert "".join(page[0].itertext()).startswith("1 slower, 1 faster, 1 same, 2 unsure, 1 failed")
+    assert [cell.text for cell in page.findall("table/tbody/tr/td[1]")] == ["slower", "failed", "faster"]
+    assert len(page.findall("details/table/tbody/tr")) == 5
+    facts = [item.text for item in page.iter("li")]
+    assert facts[:3] == ["Base: main at abababababab", "Threshold: 5%", "Hardware: EPYC"]
+
+
+def test_cpu_and_gpu_have_their_own_sections():
+    rows = [row("t[jax-gpu-jit]", "slower"), row("u", "slower", device="gpu"), row("v", "slower")]
+    cpu, gpu = render_markdown(comparison(*rows)).split("### GPU")
+    assert "### CPU" in cpu
+    assert [f"`{row.id}`" in gpu for row in rows] == [True, True, False]
+
+
+def test_5000_benchmarks_fit_and_keep_their_regressions():
+    rows = [row(f"benchmarks/test_a.py::test_b[{i}]", "faster" if i % 2 else "same") for i in range(4800)]
+    slower = [row(f"test_c[{i}]", "slower", device="gpu" if i % 2 else "cpu") for i in range(200)]
+    text = render_markdown(comparison(*rows, *slower), "https://ci.example/runs/1")
+    assert 60_000 < len(text.encode()) <= 65_000
+    assert all(f"`{row.id}`" in text for row in slower)
+    assert f"{2400 - text.count('| faster |')} rows of Faster (2400); 2400 rows of Same" in text
+    assert "(https://ci.example/runs/1)" in text
+
+
+def test_when_regressions_overflow_the_largest_stay():
+    text = render_markdown(comparison(*(row(f"t[{i}]", "slower", 1.1 + i / 1000) for i in range(5000))))
+    assert "`t[4999]`" in text
+    assert "`t[0]`" not in text
+    assert "rows of Slower (5000)" in text
+
+
+@pytest.mark.parametrize("piece", ["|", "`", "`" * 19 + "a", "😀", "\x00", "a\n"])
+def test_huge_strings_cannot_overflow_the_comment(piece):
+    huge = piece * 5000
+    result = everywhere(huge)
+    result.benchmarks *= 40
+    result.notes *= 40
+    result.differences = {f"{i}{huge}": (huge, huge) for i in range(40)}
+    assert len(render_markdown(result).encode()) <= 65_000
+
+
+@seeded
+@given(hostile)
+@example("t[a](b) __init__ a\\|b `c` @me #1")
+@example("-")
+def test_strings_stay_text_in_markdown(text):
+    page = as_github_shows(render_markdown(everywhere(text)))
+    cells = ["".join(cell.itertext()) for cell in page.iter("td")]
+    assert cells == ["failed", printable(text), printable(text)]
+    assert "".join(page.find("blockquote/p").itertext()) == printable(text)
+    plain = as_github_shows(render_markdown(everywhere("a")))
+    assert [e.tag for e in page.iter() if e.tag != "code"] == [e.tag for e in plain.iter() if e.tag != "code"]
+    prose = [(e.text or "") * (e.tag != "code") + (e.tail or "") for e in page.iter()]
+    assert not re.search("[@#]", "".join(prose))
+
+
+@seeded
+@given(hostile)
+def test_strings_stay_text_in_the_terminal(text):
+    report = render_terminal(everywhere(text), 80, color=False)
+    assert report.replace("\n", "").isprintable()
+    assert printable(text).rstrip() in report
+
+
+@seeded
+@given(hostile)
+@example("=1+1")
+def test_strings_stay_text_in_csv(text):
+    [record] = csv.DictReader(io.StringIO(RENDERERS["csv"](everywhere(text))))
+    for field in [record["id"], record["reason"]]:
+        assert field in (printable(text), "'" + printable(text))
+        assert not field.lstrip().startswith(tuple("=+-@"))
+
+
+def test_the_reproduce_command_survives_a_shell():
+    flagged = row("t.py::test[jax-cpu it's $HOME]", "slower")
+    result = comparison(
+        base=Source(label="main", commit="a" * 40, executable="/old env/python"),
+        head=Source(label="topic", commit="b" * 40),
+        pytest_args=shlex.split("t.py -k x --opbench-threads 2 --opbench-device=gpu --opbench-full"),
+    )
+    assert shlex.split(reproduce_command(result, flagged)) == [
+        *["opbench", "compare", "a" * 12, "--head", "b" * 12, "--base-python", "/old env/python"],
+        *["--threshold", "5", "--", flagged.id, "--opbench-threads=2", "--opbench-full"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [
+        (None, "-"),
+        (0, "0.00 ns"),
+        (2.2e-7, "220 ns"),
+        (9.999e-4, "1.00 ms"),
+        (1e-6, "1.00 µs"),
+        (75, "75.0 s"),
+    ],
+)
+def test_units(seconds, text):
+    assert format_seconds(seconds) == text
