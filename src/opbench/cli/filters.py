@@ -1,0 +1,38 @@
+"""The options that choose cases, which `run` and `explain` share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from opbench.frameworks import ALL_MODES, DEVICES, MODES
+
+_OPTIONS = [
+    click.option(
+        "--framework", "frameworks", type=click.Choice(list(MODES)), multiple=True, help="Repeatable."
+    ),
+    click.option("--device", "devices", type=click.Choice(DEVICES), multiple=True, help="Repeatable."),
+    click.option("--mode", "modes", type=click.Choice(ALL_MODES), multiple=True, help="Repeatable."),
+    click.option("--variant", "variants", metavar="NAME", multiple=True, help="Repeatable."),
+    click.option(
+        "--size",
+        "sizes",
+        metavar="SIZE",
+        multiple=True,
+        help="A positive integer, a declared label, or `all` for the declared sweep. Repeatable.",
+    ),
+    click.option(
+        "--threads",
+        type=click.IntRange(1, 4096),
+        default=1,
+        metavar="N",
+        help="Threads in every framework. Default: 1.",
+    ),
+]
+
+
+def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Each option arrives under the name of its field of `Selection`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command

@@ -1,0 +1,40 @@
+"""What there is to run, and what works on this machine."""
+
+import sys
+
+from opbench import frameworks
+from opbench.cases import Op
+from opbench.investigate.host.suite import Suite
+from opbench.investigate.messages import Inventory, OpSummary, Support
+
+
+def take_inventory(suite: Suite) -> Inventory:
+    """Imports every framework, since only that shows a broken one."""
+    support = []
+    for name in frameworks.MODES:
+        for device in frameworks.DEVICES:
+            if frameworks.supports(name, device, "eager"):
+                found = frameworks.obstacle(name) or frameworks.obstacle(name, device)
+                version = getattr(sys.modules.get(name), "__version__", None)
+                support.append(
+                    Support(name, device, version and str(version), found.reason if found else None)
+                )
+    ops = [_summary(op) for op in suite.ops.values()]
+    return Inventory(source=suite.source, ops=ops, support=support, notes=suite.problems)
+
+
+def _summary(op: Op) -> OpSummary:
+    variants: dict[str, dict[str, None]] = {}
+    needs: dict[str, None] = {}
+    for (framework, _, _, variant), implementation in op.implementations.items():
+        variants.setdefault(variant, {})[framework] = None
+        found = frameworks.evident_obstacle(framework, requires=implementation.requires)
+        if found and not frameworks.evident_obstacle(framework):
+            needs[found.reason] = None
+    return OpSummary(
+        name=op.name,
+        variants={variant: list(names) for variant, names in variants.items()},
+        sizes=list(op.sizes),
+        full_sizes=[size for size in op.full_sizes if size not in op.sizes],
+        needs=list(needs),
+    )

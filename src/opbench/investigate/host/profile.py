@@ -1,0 +1,112 @@
+"""Profiles a prepared case. Each profiler gets calls of its own, so that none measures another."""
+
+import cProfile
+import json
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from opbench.cases import Prepared
+from opbench.investigate.host.memory import allocated_peak, resident_peak
+from opbench.investigate.host.tracers import TRACERS, Event, trace_python
+from opbench.investigate.messages import Cost, Profile
+
+_OWN_CODE = tuple(str(Path(__file__).parents[2] / part) for part in ["cases", "frameworks", "investigate"])
+
+
+def profile(prepared: Prepared, calls: int, trace: Path) -> Profile:
+    """Also writes a list of Chrome trace events to `trace`."""
+    framework, setup = prepared.extra_info["framework"], prepared.setup or (lambda: None)
+    if prepared.setup:
+        calls = 1  # a framework's profiler cannot be paused around the setup
+
+    def fresh_call() -> Any:
+        setup()
+        return prepared.call
+
+    def repeat() -> None:
+        for _ in range(calls):
+            prepared.call()
+
+    def traced() -> list[Event]:
+        setup()
+        return TRACERS[framework](repeat, Path(tempfile.mkdtemp(dir=trace.parent)))
+
+    native = None
+    if framework in TRACERS:
+        traced()  # the first session pays for the profiler's own start-up
+        native = traced()
+    trace.write_text(json.dumps(_chrome_events([native or [], trace_python(fresh_call())])))
+    setup()
+    with cProfile.Profile() as python_profile:
+        repeat()
+    return Profile(
+        operators=None if native is None else _per_call(own_times(native), calls),
+        functions=_per_call(_function_costs(python_profile), calls),
+        allocated_bytes=allocated_peak(fresh_call(), framework, trace.parent),
+        resident_bytes=resident_peak(fresh_call()) if prepared.extra_info["device"] == "cpu" else None,
+    )
+
+
+def own_times(events: Iterable[Event]) -> Iterator[Cost]:
+    """Each operator's time. One that runs inside another is taken off the outer one's."""
+    stacks: dict[str, list[Event]] = defaultdict(list)
+    for event in sorted(events, key=lambda event: (event.start, -event.duration)):
+        if not event.operator:
+            continue
+        stack = stacks[event.track]
+        while stack and stack[-1].start + stack[-1].duration < event.start + event.duration / 2:
+            stack.pop()
+        if stack:
+            yield Cost(str(stack[-1].operator), -event.duration / 1e6, 0)
+        yield Cost(event.operator, event.duration / 1e6, 1)
+        stack.append(event)
+
+
+def _function_costs(python_profile: cProfile.Profile) -> Iterator[Cost]:
+    for entry in python_profile.getstats():
+        code: CodeType | str = entry.code
+        if isinstance(code, str):
+            if "_lsprof" not in code:
+                yield Cost(code, entry.inlinetime, entry.callcount)
+        elif code.co_filename.startswith(_OWN_CODE):
+            # cProfile cannot see a ufunc or an extension's callable, and charges it to the caller.
+            yield Cost("(native code, and opbench's loop)", entry.inlinetime, 0)
+        elif code.co_filename != cProfile.__file__:
+            name = f"{code.co_name} ({Path(code.co_filename).name}:{code.co_firstlineno})"
+            yield Cost(name, entry.inlinetime, entry.callcount)
+
+
+def _per_call(costs: Iterable[Cost], calls: int) -> list[Cost]:
+    totals: dict[str, tuple[float, float]] = {}
+    for cost in costs:
+        seconds, count = totals.get(cost.name, (0, 0))
+        totals[cost.name] = (seconds + cost.seconds, count + cost.count)
+    merged = [Cost(name, max(seconds, 0) / calls, count / calls) for name, (seconds, count) in totals.items()]
+    return sorted(merged, key=lambda cost: -cost.seconds)
+
+
+def _chrome_events(recordings: Sequence[Sequence[Event]]) -> list[dict[str, Any]]:
+    """Profilers keep their own clocks, so each recording is moved to start at zero."""
+    tracks = dict.fromkeys(event.track for events in recordings for event in events)
+    ids = {track: index for index, track in enumerate(tracks, 1)}
+    result: list[dict[str, Any]] = [
+        {"ph": "M", "name": "thread_name", "tid": index, "args": {"name": track}}
+        for track, index in ids.items()
+    ]
+    for events in recordings:
+        origin = min((event.start for event in events), default=0)
+        result += [
+            {
+                "ph": "X",
+                "name": each.name,
+                "tid": ids[each.track],
+                "ts": each.start - origin,
+                "dur": each.duration,
+            }
+            for each in events
+        ]
+    return result

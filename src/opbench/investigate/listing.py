@@ -1,0 +1,44 @@
+"""The ops and the working frameworks, as a document."""
+
+from opbench.frameworks import MODES, supports
+from opbench.investigate.hosts import open_hosts
+from opbench.investigate.messages import Inventory, OpSummary, Selection, Support
+from opbench.reports.model import Cell, Column, Document, Line, Section, Table
+
+
+def list_ops() -> Document:
+    with open_hosts(Selection(), count=1) as hosts:
+        inventory = hosts.query("inventory", Inventory)
+    ops = Table(
+        "",
+        [Column("Op"), Column("Variant"), Column("Frameworks"), Column("Sizes (+ sweep)")],
+        [line for op in inventory.ops for line in _op_lines(op)],
+    )
+    support = Table(
+        "",
+        [Column(title) for title in ["Framework", "Version", "Device", "Works here", "Modes"]],
+        [_support_line(each) for each in inventory.support],
+    )
+    count = len(inventory.ops)
+    headline = f"{count} op{'s' * (count != 1)} from {inventory.source}."
+    return Document(headline, [Section(None, [ops, support])], ops, inventory.notes)
+
+
+def _op_lines(op: OpSummary) -> list[Line]:
+    sweep = f"(+ {' '.join(map(str, op.full_sizes))})" if op.full_sizes else ""
+    sizes = " ".join([*map(str, op.sizes), sweep]).strip()
+    variants = list(op.variants.items()) or [("none", [])]
+    return [
+        Line(
+            [Cell("" if row else op.name), Cell(variant), Cell(" ".join(names)), Cell("" if row else sizes)],
+            op.needs if row == len(variants) - 1 else [],
+        )
+        for row, (variant, names) in enumerate(variants)
+    ]
+
+
+def _support_line(support: Support) -> Line:
+    modes = [mode for mode in MODES[support.framework] if supports(support.framework, support.device, mode)]
+    works = Cell("no", tone="doubtful") if support.obstacle else Cell("yes", tone="good")
+    cells = [Cell(support.framework), Cell(support.version or "-"), Cell(support.device), works]
+    return Line([*cells, Cell(" ".join(modes))], [support.obstacle] if support.obstacle else [])
