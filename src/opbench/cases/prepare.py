@@ -72,15 +72,15 @@ def _check(bench: Bench) -> None:
     if op.reference:
         _check_values(trial, op.reference, "output")
         warm_up(bench.call)
-        trial.redraw()
+        _redraw_differently(trial)
         _check_values(trial, op.reference, "the output for new input values (was it cached or folded?)")
+        if bench.framework.immutable and not bench.overwritten:
+            _check_output_is_new(bench)
     elif op.check:
         op.check(trial)
         if bench.first_call is None:
             raise UsageError(f"the check of op {op.name} never runs it: use trial.call()")
         warm_up(bench.call)
-    if op.reference and not bench.overwritten:
-        _check_output_is_new(bench)
 
 
 def _check_values(trial: Trial, reference: Callable[..., Any], where: str) -> None:
@@ -88,6 +88,16 @@ def _check_values(trial: Trial, reference: Callable[..., Any], where: str) -> No
     compare(actual, expected, trial.case.op.tolerance, where)
     if _has_floats(actual) != _has_floats(expected):
         raise CheckFailed("the output and the reference differ in dtype: only one of them has floats")
+
+
+def _redraw_differently(trial: Trial) -> None:
+    before = trial.inputs
+    trial.redraw()
+    if all(map(np.array_equal, leaves(before), leaves(trial.inputs))):
+        raise UsageError(
+            f"the timed inputs of op {trial.case.op.name} never change, so folded or cached work would pass: "
+            "draw them from `rng`, and pass at least one to the function rather than to its factory"
+        )
 
 
 def _has_floats(tree: Any) -> bool:
@@ -101,7 +111,7 @@ def _check_output_is_new(bench: Bench) -> None:
     results = [
         (old, new)
         for old, new in zip(first, second, strict=True)
-        if id(new) not in inputs and bench.framework.immutable and bench.output_owner.owns(new)
+        if id(new) not in inputs and bench.output_owner.owns(new)
     ]
     if results and all(old is new for old, new in results):
         raise CheckFailed("two calls returned the same array, so the result is cached and no work is timed")

@@ -79,17 +79,18 @@ class Adapter(Framework):
         return replay
 
     def waiting(self, call: Call, output: Any) -> Call:
-        if not torch.cuda.is_initialized():
-            return call
-        # A call that returns no tensor may still have launched kernels.
-        tensors = [leaf for leaf in leaves(output) if self.owns(leaf)]
-        if tensors and not any(tensor.is_cuda for tensor in tensors):
-            return call
-        synchronize = torch.cuda.synchronize
+        devices = {leaf.device for leaf in leaves(output) if self.owns(leaf)}
+        if not devices and torch.cuda.is_initialized():
+            devices = {self.native_device("gpu")}  # A call that returns no tensor may still launch kernels.
+        accelerators = [device for device in devices if device.type not in ("cpu", "meta")]
+        if not accelerators:
+            return call  # Synchronising would even raise, on a CPU build.
+        synchronize = torch.accelerator.synchronize
 
         def synchronized() -> Any:
             result = call()
-            synchronize()
+            for device in accelerators:
+                synchronize(device)
             return result
 
         return synchronized

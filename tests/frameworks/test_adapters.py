@@ -1,0 +1,136 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from opbench import frameworks
+from opbench.frameworks.base import aligned_copy
+from opbench.frameworks.trees import leaves, map_leaves
+
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+@pytest.mark.parametrize("name", frameworks.MODES)
+@pytest.mark.parametrize(
+    "array", [X, X.astype(np.int32), X > 2, np.array(3, np.float32)], ids=lambda a: f"{a.dtype}{a.shape}"
+)
+def test_an_array_survives_placement_as_a_copy(load, name, array):
+    framework = load(name)
+    tensor = framework.place(array, "cpu")
+    fetched = framework.fetch(tensor)
+    assert framework.owns(tensor)
+    assert framework.device_of(tensor) == "cpu"
+    np.testing.assert_array_equal(fetched, array, strict=True)
+    assert not np.shares_memory(fetched, array)
+
+
+@pytest.mark.parametrize("name", ["numpy", "torch", "tensorflow"])
+def test_overwriting_changes_what_ops_see(load, name):
+    framework = load(name)
+    tensor = framework.place(X, "cpu")
+    assert framework.overwrite(tensor, X + 1)
+    np.testing.assert_array_equal(framework.fetch(tensor * 2), 2 * X + 2)
+
+
+@pytest.mark.parametrize("name", frameworks.MODES)
+def test_threads_and_precision_are_alike(load, name):
+    framework = load(name)
+    described = framework.describe("cpu")
+    assert (described["threads"], described["tf32"]) == (1, False)
+    assert described["version"] == framework.module.__version__
+    assert described["hardware"]
+
+
+@pytest.mark.parametrize("name", ["numpy", "torch", "tensorflow"])
+def test_a_synchronous_call_is_left_as_it_is(load, name):
+    """TensorFlow's wait costs more than a small op, and torch's raises on a CPU build."""
+    framework = load(name)
+    tensor = framework.place(X, "cpu")
+
+    def call():
+        return tensor + 1
+
+    assert framework.waiting(call, call()) is call
+
+
+@dataclass
+class Box:
+    content: object
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda x: x, lambda x: (x, x), lambda x: {"a": [1, x]}, lambda x: Box((None, x))],
+    ids=["array", "tuple", "nested", "dataclass"],
+)
+def test_jax_work_is_finished_when_the_call_returns(load, wrap):
+    framework = load("jax")
+    x = framework.place(np.ones((700, 700), np.float32), "cpu")
+
+    def call():
+        return wrap(x @ x)
+
+    waiting = framework.waiting(call, call())
+    for _ in range(3):
+        assert all(leaf.is_ready() for leaf in leaves(waiting()) if framework.owns(leaf))
+
+
+def test_tensorflow_does_not_move_gpu_ops_to_the_cpu(load):
+    framework = load("tensorflow")
+    if framework.has_gpu():
+        pytest.skip("needs a machine without a GPU")
+    x = framework.place(X, "cpu")
+    with pytest.raises(framework.module.errors.InvalidArgumentError, match="GPU"), framework.scope("gpu"):
+        framework.module.tanh(x)
+
+
+def test_compiling_leaves_eager_distributions_validated(load):
+    framework = load("torch")
+    torch = framework.module
+    framework.compile(lambda x: x + 1, "compile")
+    with pytest.raises(ValueError, match="scale"):
+        torch.distributions.Normal(torch.zeros(1), -torch.ones(1))
+
+
+def test_a_graph_break_is_an_error(load):
+    framework = load("torch")
+    broken = framework.compile(lambda x: x + 1 if x.sum() > 0 else x, "compile", backend="eager")
+    with pytest.raises(Exception, match=r"(?i)data-dependent"):
+        broken(framework.place(X, "cpu"))
+
+
+def test_running_out_of_recompiles_is_an_error(load):
+    framework = load("torch")
+    torch = framework.module
+    compiled = framework.compile(lambda x: x + 1, "compile", fullgraph=False, backend="eager")
+    with torch._dynamo.config.patch(recompile_limit=1):
+        compiled(torch.ones(2))
+        with pytest.raises(torch._dynamo.exc.FailOnRecompileLimitHit):
+            compiled(torch.ones(3))
+
+
+@settings(derandomize=True, deadline=None)
+@given(arrays(st.sampled_from([np.float32, np.uint8, np.int64]), array_shapes(min_dims=0)))
+def test_an_aligned_copy_is_equal_and_aligned(array):
+    copy = aligned_copy(array.T)
+    np.testing.assert_array_equal(copy, array.T, strict=True)
+    assert copy.ctypes.data % 64 == 0
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.recursive(st.integers(), lambda tree: st.lists(tree) | st.tuples(tree, tree) | st.builds(Box, tree))
+)
+def test_walking_and_mapping_agree_on_order(tree):
+    visited = []
+    map_leaves(visited.append, tree)
+    assert list(leaves(tree)) == visited
+
+
+def test_a_cycle_is_walked_once():
+    box = Box([1])
+    box.content.append(box)
+    assert list(leaves(box)) == [1]

@@ -1,0 +1,105 @@
+import pytest
+
+from opbench import frameworks
+
+OP = """
+    from opbench import Op
+
+    twice = Op("twice", inputs=lambda rng, n: (rng.random(n),), reference=lambda x: 2 * x, full_sizes=(4,))
+    twice.implement("numpy")(lambda np: lambda x: x + x)
+    {more}
+
+    @twice.cases
+    def test_twice(case):
+        case.measure()
+"""
+WITH_TORCH = OP.format(more='twice.implement("torch", modes="eager")(lambda torch: lambda x: x + x)')
+PLAIN = "test_twice[numpy-cpu-eager-plain-256]"
+without_gpu = pytest.mark.skipif(
+    not frameworks.evident_obstacle("numpy", "gpu"), reason="there is a CUDA driver"
+)
+
+
+def test_a_case_is_saved_with_its_description_and_a_wrong_one_is_not(pytester, run):
+    pytester.makepyfile(OP.format(more='twice.implement("numpy", variant="wrong")(lambda np: lambda x: x)'))
+    result = run("--opbench-threads=2", "--benchmark-histogram=plot")
+    result.assert_outcomes(passed=1, failed=1)
+    assert list(result.saved) == [PLAIN]
+    row = result.saved[PLAIN]
+    assert (row["group"], row["params"]) == ("twice 256", {"case": "numpy-cpu-eager-plain-256"})
+    described = {"op": "twice", "framework": "numpy", "device": "cpu", "mode": "eager", "variant": "plain"}
+    assert row["extra_info"].items() >= (described | {"size": 256, "threads": 2, "tf32": False}).items()
+    assert row["extra_info"]["first_call"] > 0
+    assert list(pytester.path.glob("plot*.svg"))
+
+
+def test_checks_run_when_timing_is_disabled(pytester):
+    pytester.makepyfile(OP.format(more='twice.implement("numpy", variant="wrong")(lambda np: lambda x: x)'))
+    pytester.runpytest_subprocess("--benchmark-disable").assert_outcomes(passed=1, failed=1)
+
+
+def test_filters_and_the_full_tier_select_cases_without_importing_others(pytester, run):
+    pytester.makepyfile(WITH_TORCH, torch="raise SystemExit('imported')")
+    result = run(
+        "--opbench-framework=numpy", "--opbench-mode=eager", "--opbench-device=cpu", "--opbench-full"
+    )
+    result.assert_outcomes(passed=2, deselected=4)
+    assert set(result.saved) == {PLAIN, "test_twice[numpy-cpu-eager-plain-4]"}
+
+
+@without_gpu
+def test_absence_is_summarised_in_a_line_for_each_reason(pytester, run):
+    pytester.makepyfile(WITH_TORCH, hide="import sys; sys.modules['torch'] = None")
+    result = run("-p", "hide", "--opbench-full")
+    result.assert_outcomes(passed=2, skipped=4, warnings=0)
+    assert [line for line in result.outlines if line.startswith("opbench skipped")] == [
+        "opbench skipped 2 cases: torch is not installed: pip install 'opbench[torch]'",
+        "opbench skipped 2 cases: no GPU: this machine has no CUDA driver",
+    ]
+
+
+def test_a_framework_that_fails_to_import_is_broken(pytester, run):
+    pytester.makepyfile(WITH_TORCH, torch="import its_missing_dependency")
+    result = run("--opbench-device=cpu")
+    result.assert_outcomes(passed=1, errors=1)
+    result.stdout.fnmatch_lines(["torch is installed but broken (*its_missing_dependency*"])
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        pytest.param("--opbench-device=gpu", "no CUDA driver", marks=without_gpu),
+        pytest.param("--opbench-mode=cudagraph", "no CUDA driver", marks=without_gpu),
+        ("--opbench-framework=jax", "opbench[jax]"),
+        ("--opbench-mode=jit", "opbench[jax]"),
+        ("--opbench-mode=fast", "invalid choice"),
+        ("--opbench-threads=0", "not a number of threads"),
+    ],
+)
+def test_asking_for_something_absent_is_an_error(pytester, option, message):
+    pytester.makepyfile(hide="import sys; sys.modules['jax'] = None")
+    result = pytester.runpytest_subprocess("-p", "hide", option)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert message in result.stderr.str()
+    assert "Traceback" not in result.stderr.str()
+
+
+def test_a_project_that_does_not_use_opbench_is_left_alone(pytester, run, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    pytester.makepyfile("""
+        import os, sys, pytest
+
+        @pytest.fixture
+        def measure():
+            return "mine"
+
+        @pytest.mark.parametrize("case", [1])
+        def test_mine(measure, case):
+            assert (measure, case) == ("mine", 1)
+            assert "opbench.plugin" in sys.modules
+            assert not {"numpy", "scipy", "torch", "jax", "tensorflow", "rich"} & set(sys.modules)
+            assert "OMP_NUM_THREADS" not in os.environ
+    """)
+    result = run()
+    result.assert_outcomes(passed=1)
+    assert not [line for line in result.outlines if line.startswith("opbench")]
