@@ -39,7 +39,7 @@ def share(judgements, *verdicts):
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize(("threshold", "benchmarks"), [(5, 1), (5, 30), (1, 30), (5, 300)])
 def test_at_most_one_comparison_in_twenty_raises_any_false_alarm(noise, threshold, benchmarks):
-    judgements = simulate(noise, 1, Judge(threshold, benchmarks), count=max(1000, 20 * benchmarks))
+    judgements = simulate(noise, 1, Judge(threshold, benchmarks), count=max(6000, 100 * benchmarks))
     assert share(judgements, "slower", "faster") * benchmarks <= 0.05
 
 

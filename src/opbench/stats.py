@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from scipy.special import stdtrit
+from scipy.special import bdtrc, stdtrit
 
 ERROR_RATE = 0.05
 # Memory layout alone moves a benchmark by this much, so no interval claims to be narrower.
 _RESOLUTION = 0.005
+_FEWEST_PAIRS_FOR_CHANGE = 6
 _LOOKS = (3, 4, 6, 8, 12)
 _LOOKS_FOR_FINE_THRESHOLDS = (4, 6, 8, 12, 16, 24)
 
@@ -37,7 +38,8 @@ def interval(log_ratios: Sequence[float], error_rate: float = ERROR_RATE) -> Int
     trim = max(0, (count - 4) // 4)
     kept = ordered[trim : count - trim]
     winsorized = [kept[0]] * trim + kept + [kept[-1]] * trim
-    variance = statistics.variance(winsorized) * (count - 1) / (len(kept) * (len(kept) - 1))
+    mean = statistics.fmean(winsorized)
+    variance = sum((value - mean) ** 2 for value in winsorized) / (len(kept) * (len(kept) - 1))
     quantile = float(stdtrit(len(kept) - 1, 1 - error_rate / 2))
     # Past e^50 an interval says nothing more, and exp would overflow.
     margin = min(max(quantile * math.sqrt(variance), _RESOLUTION), 50)
@@ -68,13 +70,6 @@ class Judge:
     def looks(self) -> tuple[int, ...]:
         return _LOOKS if self.threshold >= 5 else _LOOKS_FOR_FINE_THRESHOLDS
 
-    @property
-    def _looks_for_change(self) -> list[int]:
-        # Code that starts in a fast or a slow state at random has a one-in-four chance per pair of
-        # looking slower by the same amount, which no spread reveals. Only enough pairs rule that out.
-        fewest = max(5, math.log(2 * self.benchmarks / ERROR_RATE, 4))
-        return [look for look in self.looks if look >= min(fewest, self.looks[-1])]
-
     def is_past_threshold(self, ratio: float) -> bool:
         """Symmetric, so that swapping the sides swaps `slower` and `faster`."""
         return abs(math.log(ratio)) > math.log1p(self.threshold / 100)
@@ -92,8 +87,24 @@ class Judge:
         own = interval(seen, ERROR_RATE / len(self.looks))
         if not self.is_past_threshold(own.low) and not self.is_past_threshold(own.high):
             return Judgement("same", own)
-        change_looks = self._looks_for_change
-        joint = interval(seen, ERROR_RATE / max(len(self.looks), len(change_looks) * self.benchmarks))
-        if pairs in change_looks and self.is_past_threshold(joint.ratio) and not joint.low <= 1 <= joint.high:
+        change_looks = [look for look in self.looks if look >= _FEWEST_PAIRS_FOR_CHANGE]
+        error_rate = ERROR_RATE / max(len(self.looks), len(change_looks) * self.benchmarks)
+        joint = interval(seen, error_rate)
+        if (
+            pairs in change_looks
+            and self.is_past_threshold(joint.ratio)
+            and not joint.low <= 1 <= joint.high
+            and _chance_of_agreeing(seen, math.log(joint.ratio)) <= error_rate
+        ):
             return Judgement("slower" if joint.ratio > 1 else "faster", joint)
         return Judgement("unsure", joint)
+
+
+def _chance_of_agreeing(log_ratios: Sequence[float], estimate: float) -> float:
+    """How likely this many pairs are to show the change, if each process just draws one of two speeds.
+
+    Such code looks slower by the same amount in up to one pair in four. A run of those has no spread,
+    so the interval alone would take it for a certainty.
+    """
+    agreeing = sum(log_ratio / estimate > 1 / 3 for log_ratio in log_ratios)
+    return 2 * float(bdtrc(agreeing - 1, len(log_ratios), 1 / 4))

@@ -44,14 +44,15 @@ EVERY_STYLE = """
 
     def test_pedantic(benchmark):
         inputs, seen, torn_down = iter(range(47)), [], []
+        has_teardown = "teardown" in benchmark.pedantic.__code__.co_varnames
         benchmark.pedantic(
             lambda item: seen.append(item) or work(),
             setup=lambda: ((next(inputs),), {}),
             rounds=45,
             warmup_rounds=2,
-            **({"teardown": torn_down.append} if "teardown" in benchmark.pedantic.__code__.co_varnames else {}),
+            **({"teardown": torn_down.append} if has_teardown else {}),
         )
-        assert seen == list(range(47)) and torn_down in ([], seen)
+        assert seen == list(range(47)) and torn_down == (seen if has_teardown else [])
         assert benchmark.stats["rounds"] == 45
 
     def test_pedantic_once(benchmark):
@@ -193,7 +194,7 @@ def test_rare_slow_calls_are_not_called_the_same(project):
             benchmark(lambda: time.sleep(SPIKE if next(counter) % 15 == 0 else 0.002))
     """
     project.commit({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.002")})
-    project.write({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.4")})
+    project.write({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.2")})
     row = project.compare().rows["test_spikes"]
     assert row["verdict"] == "unsure"
     assert "rare slow calls" in row["reason"]

@@ -82,6 +82,7 @@ def compare(request: Request, on_progress: OnProgress) -> Comparison:
         shard=schedule.shard,
         differences=_differences(base, head),
         pytest_args=request.pytest_args,
+        build=request.build,
         notes=notes,
         seconds=round(time.monotonic() - started, 1),
     )

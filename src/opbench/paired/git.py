@@ -70,7 +70,7 @@ class Repository:
         elif "~" in ref or "^" in ref:
             remedy = "This clone is shallow: run `git fetch --unshallow`."
         else:
-            remedy = f"This clone is shallow: run `{_deepening(branch)}`."
+            remedy = f"This clone is shallow: run `{_deepening(branch)}`, or name another base."
         raise UsageError(f"There is no commit or branch {ref!r} to compare with. {remedy}")
 
     def merge_base(self, ref: str | None, head: Revision) -> Revision:
@@ -101,15 +101,14 @@ class Repository:
             return None
 
     def _default_branch(self) -> str:
-        remote_head = git(
-            self.root, "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD"
-        )
-        # origin/HEAD comes last: in a clone of a clone it names whichever branch was checked out.
-        for name in filter(None, ["main", "master", remote_head]):
+        for name in ("main", "master"):
             if self._commit(name) or self._commit(f"origin/{name}"):
                 return name
+        # A shallow clone has one branch, so origin/HEAD may name it without its being the default.
         if self._is_shallow():
-            return "main"  # so that the error says what to fetch
+            return "main"  # the error will say how to fetch it
+        if name := git(self.root, "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD"):
+            return name
         raise UsageError("Found no default branch to compare with. Name the base: `opbench compare REF`.")
 
     def _is_shallow(self) -> bool:

@@ -23,6 +23,9 @@ def reproduce_command(comparison: Comparison, row: Row) -> str:
     for option, source in [("--base-python", base), ("--head-python", head)]:
         if source and source.executable:
             words += [option, source.executable]
+    if comparison.build:
+        # Never the command itself: a stranger's file would choose what a reviewer pastes into a shell.
+        words += ["--build", "YOUR_BUILD_COMMAND"]
     if comparison.threshold:
         words += ["--threshold", f"{comparison.threshold:g}"]
     options = dict.fromkeys(_own_options(comparison.pytest_args, row))

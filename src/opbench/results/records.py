@@ -80,6 +80,7 @@ class Comparison(Struct, kw_only=True, tag_field="kind", tag="comparison"):
     differences: dict[str, tuple[str | None, str | None]] = {}
     """What differs between the environments, as name: (base's, head's)."""
     pytest_args: list[str] = []
+    build: str | None = None
     notes: list[str] = []
     seconds: Quantity | None = None
 
