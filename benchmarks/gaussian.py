@@ -11,7 +11,7 @@ LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 TFP = "tensorflow_probability"
 
 _MIN_DRAWS = 3000
-# Each statistic of a right sampler strays this far once in 500 million checks.
+# Each statistic of a right sampler strays this far about once in 500 million checks.
 _STANDARD_ERRORS = 6
 
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from opbench import frameworks
@@ -103,3 +105,11 @@ def test_a_project_that_does_not_use_opbench_is_left_alone(pytester, run, monkey
     result = run()
     result.assert_outcomes(passed=1)
     assert not [line for line in result.outlines if line.startswith("opbench")]
+
+
+def test_the_examples_in_the_docs_run(pytester, pytestconfig, run):
+    page = (pytestconfig.rootpath / "docs" / "library.md").read_text(encoding="utf-8")
+    pytester.makepyfile("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
+    result = run("--opbench-mode=eager", "--opbench-device=cpu")
+    assert result.ret == 0
+    assert {"test_norm", "test_swish[numpy-cpu-eager-plain-256]"} <= set(result.saved)
