@@ -5,6 +5,7 @@ import ctypes
 import json
 import queue
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -147,6 +148,15 @@ def tail(log: Path, start: int = 0) -> str:
     # After a crash, Python lists pytest's own frames and every loaded extension below the cause.
     noise = ("/_pytest/", "/pluggy/", "opbench_worker", "Extension modules:")
     return "\n".join([line for line in lines if not any(word in line for word in noise)][-_OUTPUT_LINES:])
+
+
+def last_error(output: str) -> str:
+    """The line of a program's output that most likely says why it stopped."""
+    lines = [line.removeprefix("INTERNALERROR>").removeprefix("E ").strip() for line in output.splitlines()]
+    complaints = [
+        line for line in lines if re.search(r"(error|exception|warning|exit):", line, re.IGNORECASE)
+    ]
+    return (complaints or lines or [""])[-1]
 
 
 def _death(code: int) -> str:

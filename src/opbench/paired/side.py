@@ -9,7 +9,7 @@ from typing import Any, Literal
 import psutil
 
 from opbench.errors import UsageError
-from opbench.paired.process import Reply, Worker, WorkerLost
+from opbench.paired.process import Reply, Worker, WorkerLost, last_error
 from opbench.paired.suite import Suite
 from opbench.results.records import SideName
 
@@ -70,7 +70,7 @@ class Side:
             try:
                 reply = self._audited(self.worker.receive(max(self._suite.timeout, _LEAST_START_TIMEOUT)))
             except WorkerLost as lost:
-                reason = lost.reason if lost.timed_out else _startup_error(lost.output) or lost.reason
+                reason = lost.reason if lost.timed_out else last_error(lost.output) or lost.reason
                 fault = Fault(self.name, "failed", f"pytest did not start: {reason}", lost.output, True)
                 self._inventory = Inventory(uncollected={"": fault})
             else:
@@ -157,9 +157,3 @@ class Side:
         except WorkerLost as lost:
             self.is_open = False
             raise Fault(self.name, "failed", lost.reason, lost.output, lost.timed_out) from None
-
-
-def _startup_error(output: str) -> str:
-    lines = [line.removeprefix("E ").strip() for line in output.splitlines()]
-    complaints = [line for line in lines if "error" in line.lower() or "Exit:" in line]
-    return (complaints or lines or [""])[-1]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opbench.errors import UsageError
-from opbench.paired.process import Worker, tail
+from opbench.paired.process import Worker, last_error, tail
 from opbench.paired.scratch import marked_environment
 from opbench.results.records import SideName
 
@@ -68,9 +68,9 @@ class Suite:
                 stderr=output,
             )
         if code:
-            last_line = tail(log).rpartition("\n")[2]
+            cause = last_error(tail(log))
             raise UsageError(
-                f"The build failed on the {self.name} with code {code}: {last_line} Fix --build."
+                f"The build failed on the {self.name} with code {code} ({cause}). Check --build."
             )
 
     def start(self, seed: int) -> Worker:
