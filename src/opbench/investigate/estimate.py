@@ -11,7 +11,7 @@ from opbench.stats import interval
 
 Name = TypeVar("Name", bound=Hashable)
 Times = Sequence[float | None]
-_POLISHES = 3
+_POLISHES = 10  # between two cases, each only halves what is left
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from opbench.reports.ranking_findings import time_of
 from opbench.results.records import RankedCase, Ranking
 from opbench.results.storage import write_text
 
-_PROFILED_SECONDS = 0.02
-_MOST_PROFILED_CALLS = 50
+_PROFILED_SECONDS = 0.002
+_MOST_PROFILED_CALLS = 10
 
 
 @dataclass

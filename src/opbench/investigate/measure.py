@@ -4,7 +4,7 @@ import contextlib
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from opbench.investigate.estimate import without_drift
 from opbench.investigate.hosts import CaseFailed, HostedCase, Hosts
@@ -20,7 +20,8 @@ _MOST_PROCESSES = 8
 _CHEAP_SECONDS = 20
 # Starting a host costs far more than a pass of slices, so a quick pass is repeated.
 _MOST_PASSES = 4
-_PASS_SECONDS = 1.0
+_SLICES_A_PASS = 10
+_PASS_SECONDS = 1.2
 
 
 @dataclass
@@ -72,7 +73,7 @@ class Measurement:
     def _run_race(self, race: Race) -> None:
         measured: set[Worker] = set()
         while self._left(race.keys):
-            workers = self._hosts.running()
+            workers = self._emptied_hosts(race)
             try:
                 entrants = self._prepare_race(race, workers)
                 # Only now that every host is idle.
@@ -85,12 +86,14 @@ class Measurement:
             except CaseFailed as failed:
                 self.failures[failed.key] = failed.failure
 
-    def _prepare_race(self, race: Race, workers: Sequence[Worker]) -> list[Key]:
-        for worker in workers:
+    def _emptied_hosts(self, race: Race) -> list[Worker]:
+        """Hosts that hold no earlier race. One that dies of letting go is replaced, with no case to blame."""
+        for worker in self._hosts.running():
             with contextlib.suppress(WorkerLost):
                 worker.ask(verb="release", op=race.keys[0].op, size=race.keys[0].size)
-        if not all(worker.alive for worker in workers):  # no case of this race is to blame
-            return []
+        return self._hosts.running()
+
+    def _prepare_race(self, race: Race, workers: Sequence[Worker]) -> list[Key]:
         cases = self._left(race.keys)
         # Floors go first, and absorb each framework's start-up. Cases go in a new order every time,
         # so that none keeps a lucky place in memory.
@@ -125,6 +128,7 @@ class Measurement:
             for key in keys
         ]
         paces = [calibrate([case]) for case in cases]
+        paces = [replace(pace, slices=min(pace.slices, _SLICES_A_PASS)) for pace in paces]
         rounds: list[dict[Key, float]] = []
         deadline = time.monotonic() + _PASS_SECONDS
         for _ in range(_MOST_PASSES):

@@ -89,6 +89,6 @@ def _notes(measurement: Measurement, listed: int) -> Iterator[str]:
         yield f"{count} case{'s' * (count != 1)} skipped: {reason}"
     if measurement.interrupted:
         missing = len(keys) - late_skips.total() - listed
-        yield f"Interrupted, with {missing} of {len(keys)} cases not measured and fewer processes for the rest."
+        yield f"Interrupted: {missing} of {len(keys)} cases were not measured, and the rest less precisely."
     if measurement.unpinnable:
         yield "The system refused to keep the cases on one core, so the intervals may be wider."

@@ -3,17 +3,22 @@
 import cProfile
 import json
 import tempfile
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from statistics import median_low
 from types import CodeType
-from typing import Any
+from typing import Any, TypeVar
 
 from opbench.cases import Prepared
 from opbench.investigate.host.memory import allocated_peak, resident_peak
 from opbench.investigate.host.tracers import TRACERS, Event, trace_python
 from opbench.investigate.messages import Cost, Profile
 
+Result = TypeVar("Result")
+_MOST_SESSIONS = 7
+_SESSIONS_SECONDS = 3
 _OWN_CODE = tuple(str(Path(__file__).parents[2] / part) for part in ["cases", "frameworks", "investigate"])
 
 
@@ -35,20 +40,29 @@ def profile(prepared: Prepared, calls: int, trace: Path) -> Profile:
         setup()
         return TRACERS[framework](repeat, Path(tempfile.mkdtemp(dir=trace.parent)))
 
-    native = None
-    if framework in TRACERS:
-        traced()  # the first session pays for the profiler's own start-up
-        native = traced()
-    trace.write_text(json.dumps(_chrome_events([native or [], trace_python(fresh_call())])))
-    setup()
-    with cProfile.Profile() as python_profile:
-        repeat()
+    def profiled() -> Iterator[Cost]:
+        setup()
+        with cProfile.Profile() as python_profile:
+            repeat()
+        return _function_costs(python_profile)
+
+    recordings = _sessions(traced) if framework in TRACERS else []
+    trace.write_text(json.dumps(_chrome_events([*recordings[-1:], trace_python(fresh_call())])))
     return Profile(
-        operators=None if native is None else _per_call(own_times(native), calls),
-        functions=_per_call(_function_costs(python_profile), calls),
+        operators=_per_call([own_times(events) for events in recordings], calls) if recordings else None,
+        functions=_per_call(_sessions(profiled), calls),
         allocated_bytes=allocated_peak(fresh_call(), framework, trace.parent),
         resident_bytes=resident_peak(fresh_call()) if prepared.extra_info["device"] == "cpu" else None,
     )
+
+
+def _sessions(session: Callable[[], Result]) -> list[Result]:
+    """Several, for a median: one pause of the process would otherwise crown the operator that it hit."""
+    deadline = time.monotonic() + _SESSIONS_SECONDS
+    results = [session()]
+    while len(results) < _MOST_SESSIONS and time.monotonic() < deadline:
+        results.append(session())
+    return results
 
 
 def own_times(events: Iterable[Event]) -> Iterator[Cost]:
@@ -80,12 +94,14 @@ def _function_costs(python_profile: cProfile.Profile) -> Iterator[Cost]:
             yield Cost(name, entry.inlinetime, entry.callcount)
 
 
-def _per_call(costs: Iterable[Cost], calls: int) -> list[Cost]:
-    totals: dict[str, tuple[float, float]] = {}
-    for cost in costs:
-        seconds, count = totals.get(cost.name, (0, 0))
-        totals[cost.name] = (seconds + cost.seconds, count + cost.count)
-    merged = [Cost(name, max(seconds, 0) / calls, count / calls) for name, (seconds, count) in totals.items()]
+def _per_call(sessions: Sequence[Iterable[Cost]], calls: int) -> list[Cost]:
+    seconds: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(sessions))
+    counts: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(sessions))
+    for index, costs in enumerate(sessions):
+        for cost in costs:
+            seconds[cost.name][index] += cost.seconds / calls
+            counts[cost.name][index] += cost.count / calls
+    merged = [Cost(name, max(median_low(seconds[name]), 0), median_low(counts[name])) for name in seconds]
     return sorted(merged, key=lambda cost: -cost.seconds)
 
 

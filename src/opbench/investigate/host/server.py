@@ -11,10 +11,13 @@
 Any of them may answer "failure" instead. The host exits at the end of its input.
 """
 
+import contextlib
 import gc
+import math
 import os
 import time
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +34,9 @@ from opbench.investigate.messages import Failure, Inventory, Key, Plan, Profile,
 from opbench.paired.worker.channel import Channel
 from opbench.paired.worker.cpu import Pin, helper_seconds
 
-# A longer call refills the processor's caches in a negligible part of its time.
-_SHORT_CALL_SECONDS = 0.01
+# Other cases empty the processor's caches and branch predictors. After one call to refill them, a
+# tf.function still read 50% slower than in a steady loop and NumPy did not, which would skew the ratio.
+_WARM_SECONDS = 0.004
 
 
 def serve(channel: Channel, selection: Selection) -> None:
@@ -57,14 +61,16 @@ class _Server:
         self._suite = suite
         self._selection = selection
         self._prepared: dict[Key, Prepared] = {}
-        self._last_seconds: dict[Key, float] = {}
+        self._least_seconds: dict[Key, float] = {}
         self._pin = Pin()
 
     def inventory(self) -> Inventory:
-        return take_inventory(self._suite)
+        with _loading_for_good():
+            return take_inventory(self._suite)
 
     def plan(self) -> Plan:
-        return make_plan(self._suite, self._selection)
+        with _loading_for_good():
+            return make_plan(self._suite, self._selection)
 
     def prepare(self, key: Key) -> dict[str, Any]:
         if key in self._prepared:
@@ -73,19 +79,22 @@ class _Server:
         op = empty_call if key.op is None else self._suite.ops[key.op]
         op = op if key.stage is None else op.stages[key.stage]
         case = Case(op, key.framework, key.device, key.mode, key.variant, key.size)
-        if (obstacle := case.obstacle()) and not obstacle.broken:
-            return {"skip": obstacle.reason}
-        try:
-            self._prepared[key] = prepare(case, self._selection.threads)
-        except pytest.skip.Exception as skip:
-            return {"skip": str(skip)}
+        with _loading_for_good() if key.op is None else contextlib.nullcontext():
+            if (obstacle := case.obstacle()) and not obstacle.broken:
+                return {"skip": obstacle.reason}
+            try:
+                self._prepared[key] = prepare(case, self._selection.threads)
+            except pytest.skip.Exception as skip:
+                return {"skip": str(skip)}
         return {"facts": self._prepared[key].extra_info}
 
     def time(self, key: Key, calls: int) -> dict[str, float]:
         prepared = self._prepared[key]
-        if self._last_seconds.get(key, _SHORT_CALL_SECONDS) < _SHORT_CALL_SECONDS:
-            _seconds_per_call(prepared, 1 + calls // 8)  # other cases have just emptied the caches
-        seconds = self._last_seconds[key] = _seconds_per_call(prepared, calls)
+        warm_until = time.perf_counter() + _WARM_SECONDS
+        while self._least_seconds.get(key, math.inf) < 2 * _WARM_SECONDS and time.perf_counter() < warm_until:
+            _seconds_per_call(prepared, calls)
+        seconds = _seconds_per_call(prepared, calls)
+        self._least_seconds[key] = min(seconds, self._least_seconds.get(key, math.inf))
         return {"seconds": seconds, "helper_seconds": helper_seconds(), "clock": time.perf_counter()}
 
     def pin(self, key: Key, core: int | None) -> dict[str, bool]:
@@ -103,6 +112,17 @@ class _Server:
         if stale:
             gc.collect()
         return {}
+
+
+@contextlib.contextmanager
+def _loading_for_good() -> Iterator[None]:
+    """Keeps the garbage collector from searching a framework's modules, again and again, as they load."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _seconds_per_call(prepared: Prepared, calls: int) -> float:

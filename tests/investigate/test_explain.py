@@ -1,0 +1,102 @@
+import importlib.util
+import re
+
+import pytest
+
+from opbench.investigate.explanation import stage_costs
+from opbench.investigate.host.profile import own_times
+from opbench.investigate.host.tracers import Event
+from opbench.results.records import RankedCase
+
+MIB = 2**20
+KERNEL_OP = """
+    big = Op("big", inputs=lambda rng, n: (rng.standard_normal(2**20),), reference=np.tanh)
+    big.implement("{framework}", modes={modes})(lambda module: lambda x: module.{function}(x))
+"""
+
+
+def test_stages_functions_memory_and_trace(project):
+    project.declare("""
+        import sys
+
+        def hoards(x):
+            with open(f"{os.getpid()}.log", "a") as log:
+                log.write("p" if sys.getprofile() else "t")
+            np.ones(2**20)  # 8 MiB
+            return 2 * x
+
+        first, second = declare("first"), declare("second")
+        add(first, lambda x: 2 * x)
+        add(second, lambda x: x + x)
+        whole = declare("whole", stages={"begin": first, "+ finish": second})
+        add(whole, hoards)
+    """)
+    done = project.run("explain", "whole")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert re.search(r"Case +begin +\+ finish\nnumpy eager plain +[\d.]+ .s +\(?-?[\d.]+ .s", done.stdout)
+    assert re.search(r"numpy eager plain .*% +8 MiB", done.stdout)
+    assert "hoards (test_ops.py:" in done.stdout
+    events = project.read("whole.trace.json")["traceEvents"]
+    [call] = [event for event in events if event["name"] == "hoards"]
+    assert call["ph"] == "X"
+    assert call.keys() >= {"pid", "tid", "ts", "dur"}
+    # One host profiles, after all its timing. Only the two calls that measure memory come later.
+    [log] = [text for path in project.folder.glob("*.log") if "p" in (text := path.read_text())]
+    assert re.fullmatch("t+p+t{1,2}", log)
+
+
+@pytest.mark.parametrize(
+    ("framework", "modes", "function", "kernels"),
+    [
+        ("torch", ["eager"], "tanh", ["aten::tanh"]),
+        ("tensorflow", ["eager", "graph", "xla"], "tanh", ["Tanh", "Tanh", "tanh"]),
+        ("jax", ["jit"], "numpy.tanh", ["tanh"]),
+    ],
+)
+def test_each_profiler_names_the_kernel(project, monkeypatch, framework, modes, function, kernels):
+    """In one host and without timing, since four hosts would import the framework four times."""
+    from opbench.investigate.hosts import HostedCase, open_hosts
+    from opbench.investigate.messages import Key, Selection
+
+    if not importlib.util.find_spec(framework):
+        pytest.skip(f"{framework} is not installed")
+    project.declare(KERNEL_OP.format(framework=framework, modes=modes, function=function))
+    monkeypatch.chdir(project.folder)
+    with open_hosts(Selection(), count=1) as hosts:
+        for mode, kernel in zip(modes, kernels, strict=True):
+            case = HostedCase(hosts.running()[0], Key("big", framework, "cpu", mode, "plain", 256))
+            case.ask(verb="prepare")
+            profile = case.ask(verb="profile", calls=2, trace=str(project.folder / "part.json"))
+            [found] = [cost for cost in profile["operators"] if kernel in cost["name"]]
+            assert found["count"] == 1
+            assert any(kernel in event["name"] for event in project.read("part.json"))
+            if peak := profile["allocated_bytes"] or profile["resident_bytes"]:
+                assert 3 * MIB < peak < 10 * MIB  # the output takes 4
+
+
+def test_an_inner_operator_is_taken_off_the_outer_one():
+    events = [
+        Event("linear", "main", 0, 10e6, "linear"),
+        Event("bookkeeping", "main", 0, 9e6),
+        Event("mm", "main", 1e6, 7e6, "mm"),
+        Event("relu", "main", 10e6, 2e6, "relu"),
+        Event("copy", "other", 2e6, 1e6, "copy"),
+    ]
+    totals = dict.fromkeys(["linear", "mm", "relu", "copy"], 0)
+    for cost in own_times(events):
+        totals[cost.name] += cost.seconds
+    assert totals == {"linear": 3, "mm": 7, "relu": 2, "copy": 1}
+
+
+def test_a_stage_adds_its_difference_and_noise_is_bracketed():
+    absent = dict.fromkeys(["first_call", "ratio", "low", "high"])
+    names = dict.fromkeys(["op", "framework", "device", "mode", "variant", "size"], "x")
+    case = RankedCase(**names, **absent, seconds=4.0, processes=[4, 8, 4, 8])
+    stages = {
+        "a": [1, 2, 1, 2],
+        "b": [3, 6, 3, 6],
+        "c": [3.3, 5.7, 3.3, 5.7],
+        "failed": [],
+        "d": [4, 8, 4, 8],
+    }
+    assert dict(stage_costs(case, stages)) == {"a": "1.00 s", "b": "2.00 s", "c": "(66.8 ms)"}
