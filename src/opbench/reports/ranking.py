@@ -64,7 +64,8 @@ def _headline(ranking: Ranking) -> str:
         answer += f", tied with {_count(tied, 'other')}" if tied else ""
     else:
         cases = sum(case.seconds is not None for case in ranking.cases)
-        answer = f"{_count(cases, 'case')} of {_count(len({case.op for case in ranking.cases}), 'op')} ranked"
+        ops = {case.op for case in ranking.cases}
+        answer = f"Ranked {_count(cases, 'case')} of {ops.pop() if len(ops) == 1 else _count(len(ops), 'op')}"
     failed = sum(case.reason is not None for case in ranking.cases)
     answer += f"; {failed} failed" if failed else ""
     return answer + ("." if ranking.complete else "; the run is incomplete.")

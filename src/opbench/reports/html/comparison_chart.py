@@ -50,7 +50,7 @@ def forest_charts(comparison: Comparison) -> list[Chart]:
                 ticks, [f"{round((tick - 1) * 100, 2):+g}%".replace("+0%", "0") for tick in ticks]
             )
             axes.xaxis.set_minor_locator(NullLocator())
-        axes.set_xlabel("← faster      head against base      slower →")
+        axes.set_xlabel("head against base: left is faster, right is slower")
         axes.grid(axis="x")
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(_STYLES))
         caption = "Lines span each interval." if comparison.paired else "Unpaired runs give no intervals."

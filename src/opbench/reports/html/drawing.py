@@ -87,8 +87,8 @@ def drawing(height: float) -> Iterator[Axes]:
 def to_svg(axes: Axes) -> str:
     """An `<svg>` element. Call it inside `drawing`."""
     buffer = io.StringIO()
-    figure = axes.get_figure(root=True)
-    assert figure is not None
+    figure = axes.figure
+    assert isinstance(figure, Figure)
     figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     svg = buffer.getvalue()
     # Matplotlib numbers its groups from 1 in every figure, and a page's ids should not repeat.
