@@ -79,3 +79,12 @@ def test_a_factory_takes_the_leading_inputs(prepared):
         return rng.random((3, 2)), rng.random((size, 3)), rng.integers(size, size=5)
 
     assert prepared(factory, inputs=inputs, reference=reference).call().shape == (5, 2)
+
+
+def test_only_torch_compile_needs_a_compiler(op, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    op.implement("torch", devices="cpu")(print)
+    eager, compiled = op.list_cases()
+    assert eager.obstacle() is None
+    assert "install no-such-compiler" in compiled.obstacle().reason

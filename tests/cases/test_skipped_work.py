@@ -122,7 +122,7 @@ def test_tensorflow_functions_run_eagerly_fail(prepared):
     ],
 )
 def test_a_compiler_that_is_switched_off_fails(monkeypatch, variable, value, framework, mode):
-    if found := frameworks.evident_obstacle(framework):
+    if found := frameworks.evident_obstacle(framework) or frameworks.mode_obstacle(mode):
         pytest.skip(found.reason)
     monkeypatch.setenv(variable, value)
     code = (

@@ -127,11 +127,14 @@ class Case:
 
     def obstacle(self) -> frameworks.Obstacle | None:
         """Why the case cannot run here, or None. Imports its framework, unless the answer is evident."""
-        return frameworks.obstacle(self.framework, self.device, self.implementation.requires)
+        return self.evident_obstacle() or frameworks.obstacle(
+            self.framework, self.device, self.implementation.requires
+        )
 
     def evident_obstacle(self) -> frameworks.Obstacle | None:
         """The part of `obstacle` that shows without importing anything."""
-        return frameworks.evident_obstacle(self.framework, self.device, self.implementation.requires)
+        found = frameworks.evident_obstacle(self.framework, self.device, self.implementation.requires)
+        return found or frameworks.mode_obstacle(self.mode)
 
 
 def _names(names: str | Iterable[str]) -> tuple[str, ...]:

@@ -3,6 +3,8 @@
 import ctypes
 import importlib
 import importlib.util
+import os
+import shutil
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -59,6 +61,14 @@ def evident_obstacle(framework: str, device: str = "cpu", requires: Iterable[str
     return None
 
 
+def mode_obstacle(mode: str) -> Obstacle | None:
+    """What a mode needs beyond its framework. Imports nothing."""
+    default = {"win32": "cl", "darwin": "clang++"}.get(sys.platform, "g++")
+    if mode in ("compile", "cudagraph") and not shutil.which(compiler := os.environ.get("CXX", default)):
+        return Obstacle(f"torch.compile needs a C++ compiler: install {compiler}, or name another in CXX")
+    return None
+
+
 def obstacle(framework: str, device: str = "cpu", requires: tuple[str, ...] = ()) -> Obstacle | None:
     """What keeps a framework and the modules it `requires` from running on a device. Imports them."""
     if found := evident_obstacle(framework, device, requires):
@@ -79,7 +89,9 @@ def require(frameworks: Iterable[str] = (), devices: Iterable[str] = (), modes: 
             raise UsageError(f"framework {name} was asked for, but {found.reason}")
     for mode in modes:
         owner = next(name for name in MODES if mode in MODES[name])
-        if found := evident_obstacle(owner, "cpu" if supports(owner, "cpu", mode) else "gpu"):
+        if found := evident_obstacle(
+            owner, "cpu" if supports(owner, "cpu", mode) else "gpu"
+        ) or mode_obstacle(mode):
             raise UsageError(f"mode {mode} was asked for, but cannot run ({found.reason})")
     if "gpu" in devices:
         found = Obstacle("numpy runs on the CPU only")

@@ -35,8 +35,9 @@ def scratch_folder() -> Iterator[Path]:
         stack.callback(reaper.kill)
         stack.callback(kill_marked, folder)
         if threading.current_thread() is threading.main_thread():
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            stack.callback(signal.signal, signal.SIGTERM, previous)
+            # SIGINT too, which a shell script's background jobs would otherwise ignore.
+            for stop in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, stop, signal.signal(stop, signal.default_int_handler))
         yield folder
 
 
