@@ -10,13 +10,13 @@ def list_ops() -> Document:
     with open_hosts(Selection(), count=1) as hosts:
         inventory = hosts.query("inventory", Inventory)
     ops = Table(
-        "",
-        [Column("Op"), Column("Variant"), Column("Frameworks"), Column("Sizes (+ sweep)")],
+        "Ops: variants, frameworks, and sizes (+ those that `--size all` adds)",
+        [Column("Op"), Column("Variant"), Column("Frameworks"), Column("Sizes")],
         [line for op in inventory.ops for line in _op_lines(op)],
     )
     support = Table(
-        "",
-        [Column(title) for title in ["Framework", "Version", "Device", "Works here", "Modes"]],
+        "Frameworks and devices on this machine",
+        [Column(title) for title in ["Framework", "Version", "Device", "Status", "Modes"]],
         [_support_line(each) for each in inventory.support],
     )
     count = len(inventory.ops)
@@ -39,6 +39,6 @@ def _op_lines(op: OpSummary) -> list[Line]:
 
 def _support_line(support: Support) -> Line:
     modes = [mode for mode in MODES[support.framework] if supports(support.framework, support.device, mode)]
-    works = Cell("no", tone="doubtful") if support.obstacle else Cell("yes", tone="good")
+    works = Cell("unavailable", tone="doubtful") if support.obstacle else Cell("works", tone="good")
     cells = [Cell(support.framework), Cell(support.version or "-"), Cell(support.device), works]
     return Line([*cells, Cell(" ".join(modes))], [support.obstacle] if support.obstacle else [])

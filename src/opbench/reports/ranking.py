@@ -111,7 +111,8 @@ def _crossover_tables(op: str, cases: Sequence[RankedCase]) -> list[Table]:
     if len({case.size for case in cases}) < 2 or len({(case.framework, case.device) for case in cases}) < 2:
         return []
     sentences = crossovers(cases) or ["None was shown at these sizes."]
-    return [Table("", [Column(f"Crossovers of {op}")], [Line([Cell(sentence)]) for sentence in sentences])]
+    lines = [Line([Cell(sentence)]) for sentence in sentences]
+    return [Table(f"{op}, crossovers", [Column("Change of lead")], lines)]
 
 
 def _legend(sections: Sequence[Section]) -> list[tuple[str, str]]:
