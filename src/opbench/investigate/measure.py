@@ -22,6 +22,8 @@ _CHEAP_SECONDS = 20
 _MOST_PASSES = 4
 _SLICES_A_PASS = 10
 _PASS_SECONDS = 1.2
+# Longer than in a comparison, because frameworks differ in how slowly they refill the caches.
+_LEAD_IN_SECONDS = 0.004
 
 
 @dataclass
@@ -127,7 +129,7 @@ class Measurement:
             HostedCase(worker, key, key.device == "cpu" and self.facts[key][0]["threads"] == 1)
             for key in keys
         ]
-        paces = [calibrate([case]) for case in cases]
+        paces = [calibrate([case], lead_in_seconds=_LEAD_IN_SECONDS) for case in cases]
         paces = [replace(pace, slices=min(pace.slices, _SLICES_A_PASS)) for pace in paces]
         rounds: list[dict[Key, float]] = []
         deadline = time.monotonic() + _PASS_SECONDS

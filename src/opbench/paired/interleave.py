@@ -19,8 +19,12 @@ from opbench.paired.process import Reply, Worker
 _SLICE_SECONDS = 0.001
 # Threads and processes need longer to get up to speed after a pause.
 _CONCURRENT_SLICE_SECONDS = 0.01
-_SECONDS_EACH = 0.2
-_MOST_SLICES = 30
+# A benchmark gets this many slices, or as many as fit in this time, unless it is granted more.
+_USUAL_SLICES, _USUAL_SECONDS = 24, 0.2
+# The other contenders empty the processor's caches and predictors. Without untimed calls to refill
+# them, a framework call reads 20-50% slower than in a steady loop, which would dilute the ratio.
+_LEAD_IN_CALLS = 40
+_LONGEST_CALL_WITH_LEAD_IN = 0.004
 _SMALLEST_TIME = 1e-12  # a coarse timer can read zero
 
 
@@ -45,6 +49,8 @@ class Pace:
     slices: int
     concurrent: bool
     """Other threads or processes take part. They get every core, and are suspended while they wait."""
+    lead_in: int = 0
+    """Untimed calls before each slice."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +61,13 @@ class Slices:
     """The system refused to confine the workers to one core."""
 
 
-def calibrate(contenders: Sequence[Contender]) -> Pace:
-    """Warms the contenders up, and finds one pace for all: stateful code needs equal call counts."""
+def calibrate(
+    contenders: Sequence[Contender], *, seconds_each: float = 0, lead_in_seconds: float = 0
+) -> Pace:
+    """Warms the contenders up, and finds one pace for all: stateful code needs equal call counts.
+
+    The two times ask for more slices, and a longer lead-in, than usual.
+    """
     limit = min((each.rounds for each in contenders if each.rounds is not None), default=None)
     if limit is not None and limit < 4:
         return Pace(calls=1, slices=limit, concurrent=True)  # no call can be spared to find out
@@ -75,12 +86,17 @@ def calibrate(contenders: Sequence[Contender]) -> Pace:
         for each, start, end in zip(contenders, first, last, strict=True)
     )
     if limit is not None:
-        slices = min(limit - 2, _MOST_SLICES)
+        slices = min(limit - 2, 100)
         return Pace((limit - 2) // slices, slices, concurrent)
     slowest = _slowest(last)
     calls = max(1, round((_CONCURRENT_SLICE_SECONDS if concurrent else _SLICE_SECONDS) / slowest))
-    slices = min(max(round(_SECONDS_EACH / (calls * slowest)), 1 if slowest > 0.5 else 4), _MOST_SLICES)
-    return Pace(calls, slices, concurrent)
+    lead_in = 0
+    if slowest < _LONGEST_CALL_WITH_LEAD_IN:
+        lead_in = max(min(calls, _LEAD_IN_CALLS), calls // 8, round(lead_in_seconds / slowest))
+    slice_seconds = (calls + lead_in) * slowest
+    usual = min(_USUAL_SLICES, round(_USUAL_SECONDS / slice_seconds))
+    slices = max(usual, round(seconds_each / slice_seconds), 1 if slowest > 0.5 else 4)
+    return Pace(calls, slices, concurrent, lead_in)
 
 
 def alternate(contenders: Sequence[Contender], paces: Sequence[Pace], rng: random.Random) -> Slices:
@@ -94,7 +110,7 @@ def alternate(contenders: Sequence[Contender], paces: Sequence[Pace], rng: rando
         for index in range(max(pace.slices for pace in paces)):
             for turn in rng.sample(range(len(contenders)), len(contenders)):
                 if index < paces[turn].slices:
-                    reply = time_slice(contenders[turn], paces[turn].calls)
+                    reply = time_slice(contenders[turn], paces[turn].calls, paces[turn].lead_in)
                     seconds[turn].append(max(reply["seconds"], _SMALLEST_TIME))
     return Slices(seconds, unpinnable=not concurrent and not all(pinned))
 
@@ -114,7 +130,7 @@ def _any_core(rng: random.Random) -> int | None:
 
 
 class _TimeSlice(Protocol):
-    def __call__(self, contender: Contender, calls: int) -> Reply: ...
+    def __call__(self, contender: Contender, calls: int, lead_in: int = 0) -> Reply: ...
 
 
 @contextlib.contextmanager
@@ -133,9 +149,9 @@ def _one_at_a_time(contenders: Sequence[Contender], *, suspend: bool) -> Iterato
                         frozen.add(process)
                         process.suspend()
 
-    def time_slice(contender: Contender, calls: int) -> Reply:
+    def time_slice(contender: Contender, calls: int, lead_in: int = 0) -> Reply:
         let_run([contender.worker])
-        return contender.ask(verb="time", calls=calls)
+        return contender.ask(verb="time", calls=calls, lead_in=lead_in)
 
     frozen: set[psutil.Process] = set()
     try:

@@ -6,9 +6,9 @@ import random
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from opbench.paired.interleave import Pace, alternate, calibrate
+from opbench.paired.interleave import alternate, calibrate
 from opbench.paired.side import Fault, Side
 from opbench.paired.suite import Suite
 from opbench.results.records import SideName
@@ -42,19 +42,24 @@ class Pair:
         self._in_launch_order = list(sides)
         self.base, self.head = sorted(sides, key=lambda side: side.name)
         self.unpinnable = False
+        self.timing_seconds = 0.0
         self._rng = rng
 
     def side(self, name: SideName) -> Side:
         return self.base if name == "base" else self.head
 
-    def interleaved(self, benchmark: str, upcoming: str | None) -> Reading:
+    def interleaved(self, benchmark: str, upcoming: str | None, seconds_each: float) -> Reading:
         """Keeps the test open on both sides and alternates slices. Raises Fault or Clash."""
         sides = self._in_launch_order
         faults = self._open_together(benchmark, upcoming)
         if not faults:
             try:
                 contenders = [self.base, self.head]
-                slices = alternate(contenders, [calibrate(contenders)] * 2, self._rng)
+                started = time.monotonic()
+                slices = alternate(
+                    contenders, [calibrate(contenders, seconds_each=seconds_each)] * 2, self._rng
+                )
+                self.timing_seconds += time.monotonic() - started
                 self.unpinnable |= slices.unpinnable
             except Fault as fault:
                 faults.append(fault)
@@ -82,7 +87,7 @@ class Pair:
             raise _gravest(faults)
         slowest = min(paces, key=lambda pace: pace.calls * pace.slices)
         # Short turns, because the machine drifts between them.
-        pace = Pace(slowest.calls, min(slowest.slices, 5), any(p.concurrent for p in paces))
+        pace = replace(slowest, slices=min(slowest.slices, 5), concurrent=any(p.concurrent for p in paces))
         seconds: dict[SideName, list[float]] = {"base": [], "head": []}
         deadline = time.monotonic() + _SECONDS_FOR_TURNS
         for _ in range(_MOST_TURNS):

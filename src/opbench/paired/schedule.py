@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import time
 from collections.abc import Sequence
 
 from opbench.errors import UsageError
@@ -12,6 +13,8 @@ from opbench.paired.side import Fault, Inventory
 from opbench.paired.suite import Suite
 from opbench.results.records import Shard, SideName
 from opbench.stats import Judge
+
+_MOST_SECONDS_EACH = 0.5
 
 
 class Schedule:
@@ -29,7 +32,9 @@ class Schedule:
     def run(self, suites: Sequence[Suite], on_progress: OnProgress) -> None:
         rng = random.Random()
         on_progress("collecting both sides", 0, 0)
+        overhead = 0.0
         for number in itertools.count(1):
+            started, last_overhead = time.monotonic(), overhead
             # The process that starts first may get better memory, so the sides take turns at it.
             with fresh_pair(suites[:: 1 if number % 2 else -1], rng) as pair:
                 if number == 1:
@@ -38,7 +43,12 @@ class Schedule:
                 step = f"process pair {number} of at most {self.judge.looks[-1]}: {len(pending)} undecided"
                 for done, entry in enumerate(pending):
                     on_progress(step, done, len(pending))
-                    self._visit(pair, entry, pending[done + 1].id if done + 1 < len(pending) else None)
+                    # Most noise lies between slices, so more slices save pairs. The sides get as long
+                    # for them, together, as a pair spends on starting and setting up.
+                    overhead = time.monotonic() - started - pair.timing_seconds
+                    seconds_each = min(max(overhead, last_overhead) / 2 / len(pending), _MOST_SECONDS_EACH)
+                    upcoming = pending[done + 1].id if done + 1 < len(pending) else None
+                    self._visit(pair, entry, upcoming, seconds_each)
                 on_progress(step, len(pending), len(pending))
                 if pair.unpinnable:
                     self.unrefined.add("pinning to one core")
@@ -74,7 +84,7 @@ class Schedule:
             entries = [entry for entry in entries if shard_of(entry.id, shard.count) == shard.index]
         self.entries = entries
 
-    def _visit(self, pair: Pair, entry: Entry, upcoming: str | None) -> None:
+    def _visit(self, pair: Pair, entry: Entry, upcoming: str | None, seconds_each: float) -> None:
         pair.head.facts = {}
         try:
             if entry.only_on:
@@ -84,7 +94,7 @@ class Schedule:
                 entry.readings.append(pair.in_turns(entry.id))
             else:
                 try:
-                    entry.readings.append(pair.interleaved(entry.id, upcoming))
+                    entry.readings.append(pair.interleaved(entry.id, upcoming, seconds_each))
                 except Clash:
                     entry.readings.append(pair.in_turns(entry.id))
                     entry.in_turns = True

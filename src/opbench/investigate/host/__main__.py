@@ -11,7 +11,7 @@ import msgspec
 from opbench.frameworks.threads import set_thread_environment
 from opbench.investigate.messages import Selection
 from opbench.paired.worker.channel import Channel
-from opbench.paired.worker.main import _shift_memory
+from opbench.paired.worker.main import shift_memory
 
 
 def main() -> None:
@@ -21,7 +21,7 @@ def main() -> None:
     channel = Channel()
     job = channel.receive()
     selection = msgspec.convert(job["selection"], Selection)
-    ballast = _shift_memory(job["seed"])
+    ballast = shift_memory(job["seed"])
     set_thread_environment(selection.threads)
     sys.path.append(str(Path.cwd()))  # for the user's own modules, which must not shadow ours
 

@@ -13,7 +13,6 @@ Any of them may answer "failure" instead. The host exits at the end of its input
 
 import contextlib
 import gc
-import math
 import os
 import time
 import traceback
@@ -33,10 +32,6 @@ from opbench.investigate.host.suite import Suite, find_suite
 from opbench.investigate.messages import Failure, Inventory, Key, Plan, Profile, Selection
 from opbench.paired.worker.channel import Channel
 from opbench.paired.worker.cpu import Pin, helper_seconds
-
-# Other cases empty the processor's caches and branch predictors. After one call to refill them, a
-# tf.function still read 50% slower than in a steady loop and NumPy did not, which would skew the ratio.
-_WARM_SECONDS = 0.004
 
 
 def serve(channel: Channel, selection: Selection) -> None:
@@ -61,7 +56,6 @@ class _Server:
         self._suite = suite
         self._selection = selection
         self._prepared: dict[Key, Prepared] = {}
-        self._least_seconds: dict[Key, float] = {}
         self._pin = Pin()
 
     def inventory(self) -> Inventory:
@@ -88,13 +82,10 @@ class _Server:
                 return {"skip": str(skip)}
         return {"facts": self._prepared[key].extra_info}
 
-    def time(self, key: Key, calls: int) -> dict[str, float]:
-        prepared = self._prepared[key]
-        warm_until = time.perf_counter() + _WARM_SECONDS
-        while self._least_seconds.get(key, math.inf) < 2 * _WARM_SECONDS and time.perf_counter() < warm_until:
-            _seconds_per_call(prepared, calls)
-        seconds = _seconds_per_call(prepared, calls)
-        self._least_seconds[key] = min(seconds, self._least_seconds.get(key, math.inf))
+    def time(self, key: Key, calls: int, lead_in: int) -> dict[str, float]:
+        if lead_in:
+            _seconds_per_call(self._prepared[key], lead_in)
+        seconds = _seconds_per_call(self._prepared[key], calls)
         return {"seconds": seconds, "helper_seconds": helper_seconds(), "clock": time.perf_counter()}
 
     def pin(self, key: Key, core: int | None) -> dict[str, bool]:

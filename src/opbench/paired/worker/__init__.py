@@ -7,7 +7,7 @@ pytest and itself (relatively), and runs on Python 3.8.
 Requests and replies are JSON lines. The worker speaks first, with its `pid`, then answers:
 
     open     run a test up to its `benchmark` call   -> "ready", or the test's "outcome"
-    time     time `calls` calls                      -> "seconds" per call
+    time     make `lead_in` calls, then time `calls` -> "seconds" per call
     pin      stay on `core`, or leave it             -> "pinned"
     close    let the test finish                     -> "outcome"
     release  tear down the fixtures of wider scope

@@ -22,6 +22,7 @@ class Visit:
     def __init__(self, channel: Channel) -> None:
         self.served = False
         self.closed = False
+        self.lead_in = 0
         self._channel = channel
         self._pin = Pin()
 
@@ -40,6 +41,7 @@ class Visit:
         while not self.closed:
             request = self._channel.receive()
             if request["verb"] == "time":
+                self.lead_in = int(request["lead_in"])
                 return int(request["calls"])
             if request["verb"] == "pin":
                 self._channel.send(pinned=self._pin.move(request["core"]))
@@ -70,12 +72,12 @@ def _serve(fixture: Any, visit: Visit, function: Callable[..., Any], args: Any, 
     calls = 1
     visit.ready(fixture, rounds=None)
     for calls in iter(visit.next_calls, 0):
+        if visit.lead_in:
+            run(range(visit.lead_in))
         if calls == 1:
             del result
             seconds, result = run(None)
         else:
-            # The other side has just emptied the caches. Refilling them would dilute the ratio.
-            run(range(1 + calls // 8))
             seconds = run(range(calls)) / calls
         samples.append(seconds)
         visit.report(seconds)

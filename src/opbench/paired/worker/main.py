@@ -18,7 +18,7 @@ def main() -> None:
     atexit.register(os._exit, 0)
     channel = Channel()
     job = channel.receive()
-    ballast = _shift_memory(job["seed"])
+    ballast = shift_memory(job["seed"])
     sys.path.remove("")
     own_code = None
     if job["checkout"] == job["repository"]:
@@ -41,7 +41,7 @@ def main() -> None:
     del ballast
 
 
-def _shift_memory(seed: int) -> list[object]:
+def shift_memory(seed: int) -> list[object]:
     """Gives each pair its own memory layout, alike on both sides.
 
     In one frozen layout a harmless edit can move data to a worse address in every pair, which would
