@@ -20,7 +20,7 @@ _SLICE_SECONDS = 0.001
 # Threads and processes need longer to get up to speed after a pause.
 _CONCURRENT_SLICE_SECONDS = 0.01
 # A benchmark gets this many slices, or as many as fit in this time, unless it is granted more.
-_USUAL_SLICES, _USUAL_SECONDS = 24, 0.2
+_USUAL_SLICES, _USUAL_SECONDS = 20, 0.06
 # The other contenders empty the processor's caches and predictors. Without untimed calls to refill
 # them, a framework call reads 20-50% slower than in a steady loop, which would dilute the ratio.
 _LEAD_IN_CALLS = 40
@@ -95,7 +95,8 @@ def calibrate(
         lead_in = max(min(calls, _LEAD_IN_CALLS), calls // 8, round(lead_in_seconds / slowest))
     slice_seconds = (calls + lead_in) * slowest
     usual = min(_USUAL_SLICES, round(_USUAL_SECONDS / slice_seconds))
-    slices = max(usual, round(seconds_each / slice_seconds), 1 if slowest > 0.5 else 4)
+    fewest = min(8, max(1, round(0.5 / slowest)))
+    slices = max(usual, fewest, round(seconds_each / slice_seconds))
     return Pace(calls, slices, concurrent, lead_in)
 
 

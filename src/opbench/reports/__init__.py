@@ -13,6 +13,8 @@ from opbench.reports.spreadsheet import csv_text
 from opbench.reports.terminal import terminal_text
 from opbench.results.records import Comparison, Ranking
 
+_FILE_WIDTH = 120
+
 
 def build_document(result: Comparison | Ranking) -> Document:
     if isinstance(result, Comparison):
@@ -35,7 +37,8 @@ def render_terminal(result: Comparison | Ranking, width: int, color: bool, full:
 
 def print_result(result: Comparison | Ranking, full: bool = False) -> None:
     console = Console()
-    report = render_terminal(result, console.width, bool(console.color_system) and not console.no_color, full)
+    width = console.width if console.is_terminal else _FILE_WIDTH
+    report = render_terminal(result, width, bool(console.color_system) and not console.no_color, full)
     # An ASCII or legacy console has no µ.
     sys.stdout.write(report.encode(console.encoding, "backslashreplace").decode(console.encoding))
     sys.stdout.flush()
@@ -52,7 +55,7 @@ def _render_html(result: Comparison | Ranking) -> str:
 
 
 RENDERERS: dict[str, Callable[[Comparison | Ranking], str]] = {
-    "terminal": lambda result: render_terminal(result, width=120, color=False, full=True),
+    "terminal": lambda result: render_terminal(result, _FILE_WIDTH, color=False, full=True),
     "markdown": render_markdown,
     "html": _render_html,
     "csv": lambda result: csv_text(build_document(result)),
