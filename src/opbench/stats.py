@@ -16,8 +16,10 @@ ERROR_RATE = 0.05
 # Memory layout alone moves a benchmark by this much, so no interval claims to be narrower.
 _RESOLUTION = 0.005
 _FEWEST_PAIRS_FOR_CHANGE = 6
-_LOOKS = (3, 4, 6, 8, 12)
-_LOOKS_FOR_FINE_THRESHOLDS = (4, 6, 8, 12, 16, 24)
+# After how many pairs a verdict is tried, with each look's share of the error rate of `same`. The
+# early looks get most of it, since few pairs make the widest intervals and cost the most.
+_LOOKS = {3: 0.3, 4: 0.3, 5: 0.15, 6: 0.1, 8: 0.08, 12: 0.07}
+_LOOKS_FOR_FINE_THRESHOLDS = dict.fromkeys((4, 6, 8, 12, 16, 24), 1 / 6)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,11 @@ class Judge:
     """How many the whole comparison holds, over all its shards."""
 
     @property
-    def looks(self) -> tuple[int, ...]:
+    def looks(self) -> list[int]:
+        return list(self._shares)
+
+    @property
+    def _shares(self) -> dict[int, float]:
         return _LOOKS if self.threshold >= 5 else _LOOKS_FOR_FINE_THRESHOLDS
 
     def is_past_threshold(self, ratio: float) -> bool:
@@ -84,11 +90,12 @@ class Judge:
         if not pairs:
             return Judgement("unsure", None)
         seen = log_ratios[:pairs]
-        own = interval(seen, ERROR_RATE / len(self.looks))
+        own_rate = ERROR_RATE * self._shares[pairs]
+        own = interval(seen, own_rate)
         if not self.is_past_threshold(own.low) and not self.is_past_threshold(own.high):
             return Judgement("same", own)
         change_looks = [look for look in self.looks if look >= _FEWEST_PAIRS_FOR_CHANGE]
-        error_rate = ERROR_RATE / max(len(self.looks), len(change_looks) * self.benchmarks)
+        error_rate = min(own_rate, ERROR_RATE / (len(change_looks) * self.benchmarks))
         joint = interval(seen, error_rate)
         if (
             pairs in change_looks

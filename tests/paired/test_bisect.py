@@ -46,3 +46,9 @@ def test_ends_that_do_not_differ_or_are_swapped_are_not_searched(project, librar
     assert same.code == 0
     assert "nothing to bisect" in same.out
     assert project.run("opbench", "bisect", "HEAD", "HEAD~").code == 2
+
+
+def test_a_broken_good_end_is_not_all_fine(project, library):
+    project.commit({LIBRARY: "a syntax error"})
+    project.commit({LIBRARY: library()})
+    assert project.run("opbench", "bisect", "HEAD~", "HEAD").code == 3

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import site
@@ -103,6 +104,39 @@ def test_code_from_outside_the_checkout_gets_no_verdict(project, library):
     assert "imported mylib from" in run.err
 
 
+def test_an_installed_build_of_the_project_gets_no_verdict(project, library):
+    files = {
+        "built.py": library(),
+        "built.dist-info/METADATA": "Name: built\nVersion: 1\n",
+        "built.dist-info/RECORD": "built.py,,\n",
+        "built.dist-info/direct_url.json": json.dumps({"url": project.root.as_uri(), "dir_info": {}}),
+    }
+    python = make_environment(project.outside / "env", files)
+    project.commit({"benchmarks/conftest.py": "import built"})
+    run = project.compare("--base-python", python, "--head-python", python)
+    assert run.code == 2
+    assert "imported built from" in run.err
+
+
+def test_a_dependency_under_an_alias_is_not_foreign_code(project, library):
+    alias = "import sys, psutil\nsys.modules['mylib.compat'] = psutil\n"
+    project.commit({"src/mylib/__init__.py": alias + library()})
+    project.environment["PYTHONSAFEPATH"] = "1"
+    assert project.compare("--", "-p", "no:cacheprovider", "--strict-config", "--", "benchmarks").code == 0
+
+
+def test_a_tree_that_shadows_the_installed_package_is_noted(project):
+    python = make_environment(project.outside / "env", {"flat/__init__.py": ""})
+    test = "import flat\ndef test_flat(benchmark): benchmark(int)"
+    project.write({"flat/__init__.py": "", "conftest.py": "", "benchmarks/test_flat.py": test})
+    assert "flat came from the working tree" in project.compare("--base-python", python).out
+
+
+def test_a_head_without_benchmarks_is_an_error(project, library):
+    project.write({"benchmarks/test_work.py": ""})
+    assert project.compare().code == 2
+
+
 @pytest.mark.skipif(not shutil.which("cc") or sys.platform != "linux", reason="needs a C compiler")
 def test_an_unbuilt_extension_is_refused_despite_a_fallback_until_each_side_builds_it(project):
     include = sysconfig.get_path("include")
@@ -197,3 +231,21 @@ def test_an_environment_without_pytest_is_named(project, library):
     assert run.code == 2
     assert "On the base" in run.err
     assert "No module named 'pytest'" in run.err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses symlinks and the executable bit")
+def test_linked_data_reaches_both_sides_and_built_programs_do_not(project):
+    test = """
+        import os
+        def test_files(benchmark):
+            assert os.path.exists("ignored/data.csv") and os.path.exists("tracked/data.csv")
+            assert os.listdir("out") == ["table.csv"]
+            benchmark(int)
+    """
+    (project.outside / "data.csv").touch()
+    for name in ("ignored", "tracked"):
+        (project.root / name).symlink_to("../outside")
+    built = {"out/tool": "", "out/libtool.so.1": "", "out/table.csv": ""}
+    project.commit({".gitignore": "ignored\nout", "benchmarks/test_files.py": test, **built})
+    (project.root / "out/tool").chmod(0o755)
+    assert project.compare().rows["test_files"]["ratio"] > 0

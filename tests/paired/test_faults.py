@@ -118,3 +118,39 @@ def test_the_next_run_removes_an_abandoned_checkout(project, library):
     (abandoned / "claimed").touch()
     project.compare()
     assert not abandoned.exists()
+
+
+def test_a_base_that_fails_while_holding_a_lock_does_not_hang_the_head(project):
+    test = """
+        import os, time, filelock, pytest
+
+        @pytest.fixture(scope="module")
+        def lock():
+            time.sleep(0 if BROKEN else 0.3)
+            with filelock.FileLock(os.path.join(os.environ["OUTSIDE"], "lock")):
+                yield
+
+        def test_locked(benchmark, lock):
+            assert not BROKEN
+            benchmark(int)
+
+        def test_next(benchmark):
+            benchmark(int)
+    """
+    project.commit({"benchmarks/test_lock.py": test.replace("BROKEN", "True")})
+    project.write({"benchmarks/test_lock.py": test.replace("BROKEN", "False")})
+    run = project.compare("--timeout", "30")
+    assert (run.code, run.rows["test_locked"]["side"]) == (0, "base")
+
+
+def test_a_failure_that_needs_many_calls_is_not_explained_away(project):
+    test = """
+        import itertools
+        def test_wears_out(benchmark):
+            counter = itertools.count()
+            assert benchmark(next, counter) < LIMIT
+    """
+    project.commit({"benchmarks/test_wear.py": test.replace("LIMIT", "10**12")})
+    project.write({"benchmarks/test_wear.py": test.replace("LIMIT", "10")})
+    row = project.compare().rows["test_wears_out"]
+    assert (row["verdict"], row["side"]) == ("failed", "head")

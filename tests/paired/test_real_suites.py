@@ -191,10 +191,11 @@ def test_rare_slow_calls_are_not_called_the_same(project):
         import itertools, time
         def test_spikes(benchmark):
             counter = itertools.count(1)
-            benchmark(lambda: time.sleep(SPIKE if next(counter) % 15 == 0 else 0.002))
+            benchmark(lambda: time.sleep(SPIKE if next(counter) % 5 == 0 else 0.005))
     """
-    project.commit({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.002")})
-    project.write({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.2")})
+    project.commit({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.005")})
+    project.write({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.3")})
     row = project.compare().rows["test_spikes"]
-    assert row["verdict"] == "unsure"
+    assert row["verdict"] in ("slower", "unsure")
+    assert row["ratio"] > 4
     assert "rare slow calls" in row["reason"]

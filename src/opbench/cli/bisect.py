@@ -41,8 +41,13 @@ def command(good: str, bad: str, threshold: float | None, **options: Any) -> int
     print_result(comparison)
     slowed = frozenset(row.id for row in comparison.benchmarks if row.verdict == "slower")
     if not slowed:
-        _say(f"\nNothing was shown to be slower at {bad} than at {good}, so there is nothing to bisect.")
-        return 0 if comparison.complete else 3
+        judged = [row.verdict for row in comparison.benchmarks if row.verdict != "skipped"]
+        if judged and set(judged) <= {"same", "faster"}:
+            _say(f"\nNothing is slower at {bad} than at {good}, so there is nothing to bisect.")
+            return 0
+        _say("\nNothing was shown to be slower, but not everything could be judged at both ends.")
+        _say("Choose ends at which the benchmarks run, or select fewer with `-- PYTEST_ARGS`.")
+        return 3
 
     def judge(commit: Revision) -> State:
         with show_progress() as on_progress:

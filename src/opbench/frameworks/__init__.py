@@ -11,6 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from opbench.errors import UsageError
+from opbench.frameworks.loading import loading_for_good
 from opbench.frameworks.threads import set_thread_environment
 
 if TYPE_CHECKING:
@@ -135,7 +136,8 @@ def _import_error(module: str) -> str | None:
         # Importing triton, as torch.compile does, after TensorFlow is reported to crash the process.
         if module == "tensorflow" and importlib.util.find_spec("triton"):
             _import_error("triton")
-        importlib.import_module(module)
+        with loading_for_good():
+            importlib.import_module(module)
     except Exception as error:  # A broken install can raise anything.
         return " ".join(f"{type(error).__name__}: {error}".split())[:300]
     return None

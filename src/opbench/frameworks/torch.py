@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from opbench.frameworks.base import Array, Call, Framework, Function, aligned_copy
+from opbench.frameworks.loading import loading_for_good
 from opbench.frameworks.trees import leaves
 
 
@@ -114,7 +115,7 @@ class _UnlessCompiling:
 def _start_dynamo() -> None:
     distribution = torch.distributions.Distribution
     validated = distribution._validate_args
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), loading_for_good():
         warnings.filterwarnings("ignore", ".*torch.jit.script_method.*")  # From inductor's own imports.
         torch.compile(lambda: None)
     # That turned off the validation of distributions for the whole process, since dynamo cannot trace

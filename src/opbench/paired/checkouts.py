@@ -10,7 +10,24 @@ from opbench.paired.git import Repository, Revision, git, git_paths
 
 MOST_LOCAL_DATA_BYTES = 256 * 2**20
 _EXTENSION_SUFFIXES = {".so", ".pyd"}
-_CODE_SUFFIXES = _EXTENSION_SUFFIXES | {".py", ".pyc", ".dll", ".dylib", ".o", ".a", ".c", ".cpp", ".h"}
+_CODE_SUFFIXES = {
+    *(
+        ".py",
+        ".pyc",
+        ".c",
+        ".cpp",
+        ".h",
+        ".o",
+        ".a",
+        ".so",
+        ".dll",
+        ".dylib",
+        ".exe",
+        ".wasm",
+        ".jar",
+        ".class",
+    )
+}
 _GENERATED_FOLDERS = {"__pycache__", "build", "_build", "dist", "target", "node_modules", "htmlcov"}
 # Written at install time by setuptools-scm and its like, and needed to import the package.
 _VERSION_FILES = {"_version.py", "version.py", "__version__.py"}
@@ -29,14 +46,14 @@ class IgnoredFiles:
     def of(cls, repository: Repository) -> "IgnoredFiles":
         root = repository.root
         entries = git_paths(root, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
-        files = sorted({file for entry in entries for file in _walk(root / entry)}, key=os.path.getsize)
+        files = sorted({file for entry in entries for file in _walk(root / entry)}, key=_size)
         found = cls([], [], [])
         size = 0
         for file in files:
             if file.suffix in _EXTENSION_SUFFIXES:
                 found.extensions.append(file.relative_to(root))
-            elif file.suffix not in _CODE_SUFFIXES or file.name in _VERSION_FILES:
-                size += file.stat().st_size
+            elif not _is_code(file) or file.name in _VERSION_FILES:
+                size += _size(file)
                 kind = found.data if size <= MOST_LOCAL_DATA_BYTES else found.too_large
                 kind.append(file.relative_to(root))
         return found
@@ -50,17 +67,36 @@ def check_out(repository: Repository, revision: Revision, ignored: IgnoredFiles,
         _export(repository.root, str(revision.commit), target)
     for path in ignored.data:
         if not os.path.lexists(target / path):
-            _copy(repository.root / path, target / path)
+            _copy(repository.root, path, target)
+            if not (target / path).is_symlink():
+                os.utime(target / path, (0, 0))  # so that a build remakes it if it knows how
+    _mend_links(repository.root, target)
     if revision.commit:
         _borrow_history(repository.root, revision.commit, target)
 
 
 def _walk(path: Path) -> Iterator[Path]:
+    if not os.access(path, os.R_OK):
+        return
     if path.is_file():
         yield path
-    elif path.is_dir() and not path.is_symlink() and not _is_generated(path) and os.access(path, os.R_OK):
-        for child in path.iterdir():
-            yield from _walk(child)
+    elif path.is_dir() and os.access(path, os.X_OK) and not _is_generated(path):
+        if path.is_symlink():
+            yield path
+        else:
+            for child in path.iterdir():
+                yield from _walk(child)
+
+
+def _size(path: Path) -> int:
+    return path.lstat().st_size
+
+
+def _is_code(file: Path) -> bool:
+    if file.is_dir():
+        return False
+    is_program = not file.suffix and os.name == "posix" and os.access(file, os.X_OK)
+    return is_program or not _CODE_SUFFIXES.isdisjoint(file.suffixes)
 
 
 def _is_generated(folder: Path) -> bool:
@@ -72,12 +108,18 @@ def _is_environment(folder: Path) -> bool:
     return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
 
 
-def _copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if source.is_symlink():
-        target.symlink_to(source.readlink())
-    else:
-        shutil.copy(source, target)
+def _copy(root: Path, path: Path | str, target: Path) -> None:
+    (target / path).parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(root / path, target / path, follow_symlinks=False)
+
+
+def _mend_links(root: Path, target: Path) -> None:
+    """Relative links that leave the repository would dangle in the copy."""
+    for link in [path for path in target.rglob("*") if path.is_symlink()]:
+        destination = Path(os.path.normpath(root / link.parent.relative_to(target) / link.readlink()))
+        if not destination.is_relative_to(root):
+            link.unlink()
+            link.symlink_to(destination)
 
 
 def _copy_working_tree(root: Path, target: Path) -> None:
@@ -87,7 +129,7 @@ def _copy_working_tree(root: Path, target: Path) -> None:
     for path in dict.fromkeys(paths):
         source = root / path
         if source.is_symlink() or source.is_file():
-            _copy(source, target / path)
+            _copy(root, path, target)
         elif (source / ".git").exists():
             _copy_working_tree(source, target / path)
 

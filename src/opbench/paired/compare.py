@@ -69,6 +69,11 @@ def compare(request: Request, on_progress: OnProgress) -> Comparison:
             f"This system does not allow {' or '.join(sorted(schedule.unrefined))}, which adds noise."
         )
     base, head = (schedule.inventories.get(side, Inventory()) for side in ("base", "head"))
+    if shadowed := sorted({*base.shadowed, *head.shadowed}):
+        notes.append(
+            f"{', '.join(shadowed)} came from the working tree, not from the environment. "
+            "To compare the installed copies, run from a folder that holds only the benchmarks."
+        )
     gpus = (entry.facts.get("hardware") for entry in schedule.entries if entry.facts.get("device") == "gpu")
     return Comparison(
         paired=True,

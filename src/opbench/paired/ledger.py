@@ -3,14 +3,12 @@
 import hashlib
 import math
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from opbench import stats
 from opbench.paired.pair import Reading
 from opbench.paired.side import Fault, Inventory
 from opbench.results.records import Row, SideName
-
-IN_TURNS = "ran in turns, which is less precise: it failed or stalled with both sides open"
 
 
 @dataclass
@@ -20,7 +18,8 @@ class Entry:
     fault: Fault | None = None
     readings: list[Reading] = field(default_factory=list)
     lone_seconds: float | None = None
-    in_turns: bool = False
+    clash: str | None = None
+    """Why the sides have to run in turns."""
     file_changed: bool = False
     facts: dict[str, str] = field(default_factory=dict)
 
@@ -41,12 +40,19 @@ class Entry:
         else:
             row = self._judged(judge)
         row.device = self.facts.get("device")
-        row.notes = ["its own file changed"] * self.file_changed + [IN_TURNS] * self.in_turns
+        row.notes = ["its own file changed"] * self.file_changed
+        if self.clash:
+            row.notes.append(f"ran in turns, which is less precise, because {self.clash}")
         return row
 
     def _judged(self, judge: stats.Judge) -> Row:
         log_ratios = [reading.log_ratio for reading in self.readings]
         judgement = judge(log_ratios)
+        totals = [reading.total_log_ratio for reading in self.readings]
+        hidden = judgement.verdict == "same" and _nearly_all_changed(totals, judge)
+        if hidden:
+            # A second test of the same benchmark, so it gets a tenth of the error rate.
+            judgement = replace(judge, benchmarks=10 * judge.benchmarks)(totals)
         row = Row(id=self.id, verdict=judgement.verdict)
         if self.readings:
             row.base = statistics.median(reading.base_seconds for reading in self.readings)
@@ -55,21 +61,19 @@ class Entry:
                 row.ratio, row.low, row.high = interval.ratio, interval.low, interval.high
             row.head = row.base * row.ratio
             row.pairs = [(r.base_seconds, r.base_seconds * math.exp(r.log_ratio)) for r in self.readings]
-        if row.verdict == "same" and (total := self._hidden_change(judge)):
-            row.verdict = "unsure"
-            row.reason = f"the typical call is the same, but rare slow calls make the total {total:.2f}×"
+        if hidden:
+            row.reason = "rare slow calls change the total time, though the typical call is the same"
         elif row.verdict == "unsure":
             finished = len(self.readings) >= judge.looks[-1]
             cause = "too noisy or too near the threshold" if finished else "interrupted"
             row.reason = f"{cause} after {len(self.readings)} process pairs"
         return row
 
-    def _hidden_change(self, judge: stats.Judge) -> float | None:
-        """The ratio of total times, if nearly every pair found it past the threshold the same way."""
-        totals = [reading.total_log_ratio for reading in self.readings]
-        typical = statistics.median(totals)
-        agreeing = sum(total * typical > 0 and judge.is_past_threshold(math.exp(total)) for total in totals)
-        return math.exp(typical) if agreeing > 0.8 * len(totals) else None
+
+def _nearly_all_changed(log_ratios: list[float], judge: stats.Judge) -> bool:
+    typical = statistics.median(log_ratios)
+    changed = sum(each * typical > 0 and judge.is_past_threshold(math.exp(each)) for each in log_ratios)
+    return changed > 0.8 * len(log_ratios)
 
 
 def open_entries(base: Inventory, head: Inventory) -> list[Entry]:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import random
+import re
 import statistics
 import time
 from collections.abc import Iterator, Sequence
@@ -52,6 +53,7 @@ class Pair:
         """Keeps the test open on both sides and alternates slices. Raises Fault or Clash."""
         sides = self._in_launch_order
         faults = self._open_together(benchmark, upcoming)
+        failed_early = bool(faults)
         if not faults:
             try:
                 contenders = [self.base, self.head]
@@ -67,8 +69,12 @@ class Pair:
         if not faults:
             return Reading.of(*slices.seconds)
         failures = [fault for fault in faults if fault.verdict == "failed"]
-        if failures and not any(fault.timed_out for fault in failures):
-            raise Clash
+        if failures and not any(fault.lost_worker for fault in failures):
+            # A late failure on one side might not recur in a short turn, so it stands, unless it came
+            # from the operating system.
+            first = failures[0]
+            if failed_early or len(failures) == 2 or re.search(r"Errno|WinError", first.reason):
+                raise Clash(f"the {first.side} failed with both sides open ({first.reason})")
         raise _gravest(faults)
 
     def in_turns(self, benchmark: str) -> Reading:
@@ -127,7 +133,7 @@ class Pair:
                 try:
                     if side.poll_open(0.05):
                         opening.remove(side)
-                    elif other.is_open and side.seems_blocked():
+                    elif other not in opening and not stalled and side.seems_blocked():
                         stalled = True
                         faults += _close([other])
                         other.release()
@@ -136,7 +142,7 @@ class Pair:
                     faults.append(fault)
         if stalled and not faults:
             _close(self._in_launch_order)
-            raise Clash
+            raise Clash("one side stalled while the other was open")
         return faults
 
     @contextlib.contextmanager

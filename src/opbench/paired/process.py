@@ -30,9 +30,9 @@ _DORMANT = ("resource_tracker", "compile_worker")
 class WorkerLost(Exception):
     """The worker crashed or hung, and has been killed."""
 
-    def __init__(self, reason: str, output: str, *, timed_out: bool = False) -> None:
+    def __init__(self, reason: str, output: str, *, timed_out: bool, signalled: bool) -> None:
         super().__init__(reason)
-        self.reason, self.output, self.timed_out = reason, output, timed_out
+        self.reason, self.output, self.timed_out, self.signalled = reason, output, timed_out, signalled
 
 
 class Worker:
@@ -86,7 +86,7 @@ class Worker:
             return None
         reason = f"timed out after {timeout:g} s" if was_alive else _death(self._process.returncode)
         self.kill()
-        raise WorkerLost(reason, self.output(), timed_out=was_alive)
+        raise WorkerLost(reason, self.output(), timed_out=was_alive, signalled=self._process.returncode < 0)
 
     def receive(self, timeout: float | None = None) -> Reply:
         while (reply := self.poll(0.1, timeout)) is None:

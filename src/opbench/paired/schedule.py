@@ -14,7 +14,7 @@ from opbench.paired.suite import Suite
 from opbench.results.records import Shard, SideName
 from opbench.stats import Judge
 
-_MOST_SECONDS_EACH = 0.5
+_MOST_SECONDS_EACH = 0.3
 
 
 class Schedule:
@@ -43,10 +43,10 @@ class Schedule:
                 step = f"process pair {number} of at most {self.judge.looks[-1]}: {len(pending)} undecided"
                 for done, entry in enumerate(pending):
                     on_progress(step, done, len(pending))
-                    # Most noise lies between slices, so more slices save pairs. The sides get as long
-                    # for them, together, as a pair spends on starting and setting up.
+                    # Most noise lies between slices, so more slices save pairs. Together the sides get
+                    # half as long for them as a pair spends on starting and setting up.
                     overhead = time.monotonic() - started - pair.timing_seconds
-                    seconds_each = min(max(overhead, last_overhead) / 2 / len(pending), _MOST_SECONDS_EACH)
+                    seconds_each = min(max(overhead, last_overhead) / 4 / len(pending), _MOST_SECONDS_EACH)
                     upcoming = pending[done + 1].id if done + 1 < len(pending) else None
                     self._visit(pair, entry, upcoming, seconds_each)
                 on_progress(step, len(pending), len(pending))
@@ -69,12 +69,12 @@ class Schedule:
             fault = inventory.uncollected.get("")
             if fault and (("" in base.uncollected and not head.benchmarks) or _lacks_tools(fault)):
                 raise UsageError(f"On the {fault.side}, {fault.reason}. Check the environment and arguments.")
-        if missing := [path for path in head.missing if path in base.missing]:
+        if missing := [path for path in head.missing if path in base.missing or not head.benchmarks]:
             raise UsageError(f"{missing[0]} does not exist. Say where the benchmarks are: `-- PATH`.")
         entries = [
             entry for entry in open_entries(base, head) if self._only is None or entry.id in self._only
         ]
-        if not entries:
+        if not entries or not (head.benchmarks or head.uncollected):
             raise UsageError(
                 "No benchmarks were selected. Check the path and -k, and that the tests use `benchmark`."
             )
@@ -90,14 +90,14 @@ class Schedule:
             if entry.only_on:
                 entry.lone_seconds = pair.on_one_side("head", entry.id)
                 entry.fault = self.inventories["base"].fault_of(entry.id)
-            elif entry.in_turns:
+            elif entry.clash:
                 entry.readings.append(pair.in_turns(entry.id))
             else:
                 try:
                     entry.readings.append(pair.interleaved(entry.id, upcoming, seconds_each))
-                except Clash:
+                except Clash as clash:
                     entry.readings.append(pair.in_turns(entry.id))
-                    entry.in_turns = True
+                    entry.clash = str(clash)
         except Fault as fault:
             entry.fault = fault
         entry.facts = pair.head.facts or entry.facts

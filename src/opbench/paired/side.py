@@ -26,7 +26,8 @@ class Fault(Exception):
     verdict: Literal["failed", "skipped"]
     reason: str
     output: str | None = None
-    timed_out: bool = False
+    lost_worker: bool = False
+    """It hung or was killed by a signal, which no clash with the other side explains."""
 
 
 @dataclass
@@ -40,6 +41,8 @@ class Inventory:
     missing: list[str] = field(default_factory=list)
     python: str | None = None
     packages: dict[str, str] = field(default_factory=dict)
+    shadowed: list[str] = field(default_factory=list)
+    """Installed packages that the working tree's copies took the place of."""
 
     def fault_of(self, benchmark: str) -> Fault | None:
         for prefix, fault in self.uncollected.items():
@@ -79,7 +82,12 @@ class Side:
                     for name, entry in reply["uncollected"].items()
                 }
                 self._inventory = Inventory(
-                    reply["benchmarks"], uncollected, reply["missing"], reply["python"], reply["packages"]
+                    reply["benchmarks"],
+                    uncollected,
+                    reply["missing"],
+                    reply["python"],
+                    reply["packages"],
+                    reply["shadowed"],
                 )
         return self._inventory
 
@@ -146,7 +154,7 @@ class Side:
         if reply["foreign"]:
             raise UsageError(
                 f"No verdicts: the {self.name} {reply['foreign']}. If that code is built or generated, "
-                "pass `opbench compare --build COMMAND` to make it in each checkout."
+                "pass `opbench compare --build COMMAND` to make it inside each checkout."
             )
         return reply
 
@@ -156,4 +164,6 @@ class Side:
             yield
         except WorkerLost as lost:
             self.is_open = False
-            raise Fault(self.name, "failed", lost.reason, lost.output, lost.timed_out) from None
+            raise Fault(
+                self.name, "failed", lost.reason, lost.output, lost.timed_out or lost.signalled
+            ) from None

@@ -16,7 +16,6 @@ import gc
 import os
 import time
 import traceback
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ import pytest
 from opbench.cases import Case, Prepared, prepare
 from opbench.cases.floor import empty_call
 from opbench.errors import UsageError
+from opbench.frameworks.loading import loading_for_good
 from opbench.investigate.host.inventory import take_inventory
 from opbench.investigate.host.plan import make_plan
 from opbench.investigate.host.suite import Suite, find_suite
@@ -59,12 +59,10 @@ class _Server:
         self._pin = Pin()
 
     def inventory(self) -> Inventory:
-        with _loading_for_good():
-            return take_inventory(self._suite)
+        return take_inventory(self._suite)
 
     def plan(self) -> Plan:
-        with _loading_for_good():
-            return make_plan(self._suite, self._selection)
+        return make_plan(self._suite, self._selection)
 
     def prepare(self, key: Key) -> dict[str, Any]:
         if key in self._prepared:
@@ -73,7 +71,7 @@ class _Server:
         op = empty_call if key.op is None else self._suite.ops[key.op]
         op = op if key.stage is None else op.stages[key.stage]
         case = Case(op, key.framework, key.device, key.mode, key.variant, key.size)
-        with _loading_for_good() if key.op is None else contextlib.nullcontext():
+        with loading_for_good() if key.op is None else contextlib.nullcontext():
             if (obstacle := case.obstacle()) and not obstacle.broken:
                 return {"skip": obstacle.reason}
             try:
@@ -103,17 +101,6 @@ class _Server:
         if stale:
             gc.collect()
         return {}
-
-
-@contextlib.contextmanager
-def _loading_for_good() -> Iterator[None]:
-    """Keeps the garbage collector from searching a framework's modules, again and again, as they load."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _seconds_per_call(prepared: Prepared, calls: int) -> float:

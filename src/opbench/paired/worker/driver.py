@@ -13,7 +13,7 @@ import pytest
 
 from .channel import Channel
 from .fixture import Visit, take_over
-from .imports import OwnCode
+from .imports import OwnCode, shadowed_packages
 
 
 class Driver:
@@ -67,6 +67,7 @@ class Driver:
             missing=self._missing,
             python=platform.python_version(),
             packages=_packages() if self._job["list_packages"] else {},
+            shadowed=[] if self._own_code else shadowed_packages(session.config.rootpath),
             foreign=self._audit(),
         )
         while True:

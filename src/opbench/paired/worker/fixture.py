@@ -27,7 +27,8 @@ class Visit:
         self._pin = Pin()
 
     def ready(self, fixture: Any, rounds: int | None) -> None:
-        if self.served:  # a plugin is running the test again, after the controller has closed it
+        if self.served:  # a plugin is running the test again; the first run is the one reported
+            self.close()
             return
         self.served = True
         facts = {key: str(fixture.extra_info[key]) for key in _FACTS if key in fixture.extra_info}

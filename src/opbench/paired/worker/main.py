@@ -19,7 +19,7 @@ def main() -> None:
     channel = Channel()
     job = channel.receive()
     ballast = shift_memory(job["seed"])
-    sys.path.remove("")
+    sys.path[:] = filter(None, sys.path)
     own_code = None
     if job["checkout"] == job["repository"]:
         sys.path.append(str(Path.cwd()))  # last, since what each environment installed is being compared
@@ -32,10 +32,11 @@ def main() -> None:
     from .driver import Driver
     from .settings import Settings
 
-    scratch = job["scratch"]
+    scratch, arguments = job["scratch"], job["pytest_args"]
     # Uncaptured, so that what a test printed before a crash is in the log.
-    options = ["--capture=no", "--color=no", "--tb=short", "-o", f"cache_dir={scratch}/cache"]
-    sys.argv = ["pytest", *job["pytest_args"], *options]
+    options = ["--capture=no", "--color=no", "--tb=short"]
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    sys.argv = ["pytest", *arguments[:end], *options, *arguments[end:]]
     pytest.main(sys.argv[1:], plugins=[Settings(job["seed"], scratch), Driver(channel, job, own_code)])
     sys.stdout.flush()
     del ballast

@@ -14,6 +14,7 @@ _OVERRIDES: dict[str, Any] = {
     "tx": [],
     "forked": False,
     "maxfail": 0,
+    "reruns": 0,
     "timeout": 0,
     "usepdb": False,
     # Ways of not benchmarking, or of benchmarking a second time
@@ -36,7 +37,6 @@ _OVERRIDES: dict[str, Any] = {
 class Settings:
     def __init__(self, seed: int, scratch: str) -> None:
         self._overrides = {**_OVERRIDES, "randomly_seed": seed, "basetemp": f"{scratch}/tmp"}
-        self._scratch = scratch
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, None, None]:
