@@ -8,7 +8,7 @@ import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opbench.stats import Judge, interval
+from opbench.stats import Judge, interval, typical
 
 # How far one process is from its code's true speed, in log units.
 NOISES = {
@@ -61,6 +61,11 @@ def test_load_makes_it_unsure_and_not_wrong():
     judgements = simulate("overloaded", 1.1, Judge(5, 30), 1000)
     assert share(judgements, "unsure") > 0.9
     assert share(judgements, "same", "faster") < 0.002
+
+
+def test_the_typical_slice_ignores_a_burst_but_not_a_frequent_cost():
+    assert typical([0.1] * 18 + [3.0] * 2) == pytest.approx(0.1)
+    assert typical([0.0] * 12 + [0.4] * 8) == pytest.approx(0.2)
 
 
 def test_few_pairs_get_students_interval():

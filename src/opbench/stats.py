@@ -4,6 +4,7 @@ The replicate is the process pair, never the slice: one process can be off for i
 its slices agree with each other and prove nothing. Each pair gives one log-ratio.
 """
 
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -27,6 +28,15 @@ class Interval:
     ratio: float
     low: float
     high: float
+
+
+def typical(values: Sequence[float]) -> float:
+    """The Hodges-Lehmann estimate: the median of all pairwise means.
+
+    It resists bursts of noise nearly as the median does, but is steadier, and sees a cost that only
+    one slice in three pays.
+    """
+    return statistics.median(map(sum, itertools.combinations_with_replacement(values, 2))) / 2
 
 
 def interval(log_ratios: Sequence[float], error_rate: float = ERROR_RATE) -> Interval:

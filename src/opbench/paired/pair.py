@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from opbench import stats
 from opbench.paired.interleave import alternate, calibrate
 from opbench.paired.side import Fault, Side
 from opbench.paired.suite import Suite
@@ -30,7 +31,7 @@ class Reading:
 
     @classmethod
     def of(cls, base: Sequence[float], head: Sequence[float]) -> "Reading":
-        typical = statistics.median(math.log(h / b) for b, h in zip(base, head, strict=True))
+        typical = stats.typical([math.log(h / b) for b, h in zip(base, head, strict=True)])
         return cls(statistics.median(base), typical, math.log(sum(head) / sum(base)))
 
 
