@@ -25,6 +25,8 @@ _USUAL_SLICES, _USUAL_SECONDS = 20, 0.06
 # them, a framework call reads 20-50% slower than in a steady loop, which would dilute the ratio.
 _LEAD_IN_CALLS = 40
 _LONGEST_CALL_WITH_LEAD_IN = 0.004
+# So that a cost paid every few calls shows in every slice.
+_FEWEST_SHORT_CALLS = 5
 _SMALLEST_TIME = 1e-12  # a coarse timer can read zero
 
 
@@ -93,6 +95,8 @@ def calibrate(
     lead_in = 0
     if slowest < _LONGEST_CALL_WITH_LEAD_IN:
         lead_in = max(min(calls, _LEAD_IN_CALLS), calls // 8, round(lead_in_seconds / slowest))
+    if slowest < _SLICE_SECONDS:
+        calls = max(calls, _FEWEST_SHORT_CALLS)
     slice_seconds = (calls + lead_in) * slowest
     usual = min(_USUAL_SLICES, round(_USUAL_SECONDS / slice_seconds))
     fewest = min(8, max(1, round(0.5 / slowest)))
