@@ -21,10 +21,9 @@ _SLICE_SECONDS = 0.001
 _CONCURRENT_SLICE_SECONDS = 0.01
 # A benchmark gets this many slices, or as many as fit in this time, unless it is granted more.
 _USUAL_SLICES, _USUAL_SECONDS = 20, 0.06
-# The other contenders empty the processor's caches and predictors. Without untimed calls to refill
-# them, a framework call reads 20-50% slower than in a steady loop, which would dilute the ratio.
-_LEAD_IN_CALLS = 40
-_LONGEST_CALL_WITH_LEAD_IN = 0.004
+# The other contenders empty the processor's caches and predictors, and a tf.function needs several
+# milliseconds to refill them. Without untimed calls to do that, 20% more work reads as 10%.
+_LEAD_IN_CALLS, _LEAD_IN_SECONDS = 40, 0.006
 # So that a cost paid every few calls shows in every slice.
 _FEWEST_SHORT_CALLS = 5
 _SMALLEST_TIME = 1e-12  # a coarse timer can read zero
@@ -92,9 +91,9 @@ def calibrate(
         return Pace((limit - 2) // slices, slices, concurrent)
     slowest = _slowest(last)
     calls = max(1, round((_CONCURRENT_SLICE_SECONDS if concurrent else _SLICE_SECONDS) / slowest))
-    lead_in = 0
-    if slowest < _LONGEST_CALL_WITH_LEAD_IN:
-        lead_in = max(min(calls, _LEAD_IN_CALLS), calls // 8, round(lead_in_seconds / slowest))
+    lead_in = max(
+        min(int(_LEAD_IN_SECONDS / slowest), _LEAD_IN_CALLS), calls // 8, int(lead_in_seconds / slowest)
+    )
     if slowest < _SLICE_SECONDS:
         calls = max(calls, _FEWEST_SHORT_CALLS)
     slice_seconds = (calls + lead_in) * slowest
