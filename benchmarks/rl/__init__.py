@@ -1,0 +1,1 @@
+"""Workloads of an RL library: returns, replay buffers, losses, environments and collectors."""
