@@ -112,3 +112,21 @@ def test_the_controller_imports_no_framework():
     code = "import sys, opbench.cli.run, opbench.cli.explain, opbench.cli.list; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "tensorflow", "jax"} & set(modules)
+
+
+def test_a_workload_is_ranked_per_unit_with_its_phases_and_cleaned_up(project):
+    project.declare("""
+        @double.implement("numpy")
+        def _(np, *, meter, cleanup):
+            meter.count(10**6, "frame")
+            open(f"open-{os.getpid()}", "w").close()
+            cleanup.callback(os.remove, f"open-{os.getpid()}")
+            return lambda x: (time.sleep(0.01), meter.lap("wait"), 2 * x)[-1]
+    """)
+    done = project.run("run", "double", "--json", "ranking.json")
+    assert "Per frame" in done.stdout
+    assert re.search(r"wait .*%", done.stdout)
+    [case] = project.read("ranking.json")["cases"]
+    assert (case["unit"], list(case["phases"])) == ("frame", ["wait"])
+    assert 0.009 <= case["seconds"] * 10**6 < 9000  # per call, it would be above the upper bound
+    assert not list(project.folder.glob("open-*"))

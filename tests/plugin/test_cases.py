@@ -113,3 +113,20 @@ def test_the_examples_in_the_docs_run(pytester, pytestconfig, run):
     result = run("--opbench-mode=eager", "--opbench-device=cpu")
     assert result.ret == 0
     assert {"test_norm", "test_swish[numpy-cpu-eager-plain-256]"} <= set(result.saved)
+
+
+def test_a_workload_is_saved_per_unit_with_its_phases_and_cleaned_up(pytester, run):
+    more = """
+    @twice.implement("numpy", variant="frames")
+    def _(np, *, meter, cleanup):
+        import pathlib, time
+        meter.count(10**6, "frame")
+        cleanup.callback(pathlib.Path("closed").touch)
+        return lambda x: (time.sleep(0.01), meter.lap("wait"), x + x)[-1]
+    """
+    pytester.makepyfile(OP.format(more=more))
+    [row] = run("-k", "frames").saved.values()
+    assert row["group"] == "twice 256, per frame"
+    assert 0.009 <= row["stats"]["min"] * 10**6 < 9000  # per call, it would be above the upper bound
+    assert list(row["extra_info"]["phases"]) == ["wait"]
+    assert (pytester.path / "closed").exists()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from opbench import frameworks
 from opbench.cases.checks import CheckFailed, compare
+from opbench.cases.meter import Meter
 from opbench.cases.op import Case
 from opbench.cases.trial import Bench, Trial
 from opbench.errors import UsageError
@@ -29,6 +31,11 @@ class Prepared:
     setup: Callable[[], None] | None
     """When present, must run before each call and outside the timing."""
     extra_info: dict[str, Any]
+    meter: Meter
+    rough_seconds: float
+    """Of one warm call with its setup."""
+    close: Callable[[], None]
+    """Stops the case's workers and removes its files."""
 
 
 def prepare(case: Case, threads: int = 1) -> Prepared:
@@ -37,10 +44,25 @@ def prepare(case: Case, threads: int = 1) -> Prepared:
     if obstacle := case.obstacle():
         raise UsageError(obstacle.reason)
     framework = frameworks.load(case.framework, threads)
-    bench = Bench(case, framework, host=frameworks.load("numpy", threads))
-    _check(bench)
-    bench.compiler.verify(bench.call)
+    with ExitStack() as cleanup:
+        bench = Bench(case, framework, frameworks.load("numpy", threads), cleanup)
+        rough_seconds = _check_and_warm(bench)
+        bench.compiler.verify(bench.call)
+        extra_info = _extra_info(bench)
+        function, arguments = bench.function, bench.arguments
+        call = (lambda: function(*arguments)) if case.op.fresh_inputs else partial(function, *arguments)
+        return Prepared(
+            call=bench.meter.clocked(bench.waiting(call)),
+            setup=bench.set_up_call if bench.before_each else None,
+            extra_info=extra_info,
+            meter=bench.meter,
+            rough_seconds=rough_seconds,
+            close=cleanup.pop_all().close,
+        )
 
+
+def _extra_info(bench: Bench) -> dict[str, Any]:
+    case = bench.case
     extra_info = {
         "op": case.op.name,
         "framework": case.framework,
@@ -49,38 +71,43 @@ def prepare(case: Case, threads: int = 1) -> Prepared:
         "variant": case.variant,
         "size": case.size,
         "first_call": bench.first_call,
-        **framework.describe(case.device),
+        **bench.framework.describe(case.device),
     }
     if case.device == "cpu" and case.op.host_inputs != case.op.host_output:
         extra_info["transfer"] = "view" if _output_is_view(bench) else "copy"
-    function, arguments = bench.function, bench.arguments
-    if case.op.fresh_inputs:
-        return Prepared(bench.waiting(lambda: function(*arguments)), bench.place_arguments, extra_info)
-    return Prepared(bench.waiting(partial(function, *arguments)), None, extra_info)
+    if bench.meter.unit:
+        extra_info["unit"] = bench.meter.unit
+    if bench.observed:
+        extra_info["observed"] = bench.observed
+    return extra_info
 
 
-def warm_up(call: Call) -> None:
+def warm_up(call: Call) -> float:
+    """Returns the seconds of the last call."""
     deadline = time.perf_counter() + _WARM_SECONDS
     for _ in range(_WARM_CALLS):
+        start = time.perf_counter()
         call()
-        if time.perf_counter() > deadline:
-            return
+        if (end := time.perf_counter()) > deadline:
+            break
+    return end - start
 
 
-def _check(bench: Bench) -> None:
+def _check_and_warm(bench: Bench) -> float:
     op, trial = bench.case.op, Trial(bench.case, bench)
-    if op.reference:
-        _check_values(trial, op.reference, "output")
-        warm_up(bench.call)
-        _redraw_differently(trial)
-        _check_values(trial, op.reference, "the output for new input values (was it cached or folded?)")
-        if bench.framework.immutable and not bench.overwritten:
-            _check_output_is_new(bench)
-    elif op.check:
+    if op.reference is None:
+        assert op.check
         op.check(trial)
         if bench.first_call is None:
             raise UsageError(f"the check of op {op.name} never runs it: use trial.call()")
-        warm_up(bench.call)
+        return warm_up(bench.call)
+    _check_values(trial, op.reference, "output")
+    seconds = warm_up(bench.call)
+    _redraw_differently(trial)
+    _check_values(trial, op.reference, "the output for new input values (was it cached or folded?)")
+    if bench.framework.immutable and not bench.overwritten:
+        _check_output_is_new(bench)
+    return seconds
 
 
 def _check_values(trial: Trial, reference: Callable[..., Any], where: str) -> None:

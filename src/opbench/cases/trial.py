@@ -2,6 +2,8 @@
 
 import inspect
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 from opbench import frameworks
 from opbench.cases.checks import CheckFailed
 from opbench.cases.compiling import Compiler
+from opbench.cases.meter import Meter
 from opbench.cases.op import Case
 from opbench.errors import UsageError
 from opbench.frameworks.base import Call, Framework, Function
@@ -17,7 +20,7 @@ from opbench.frameworks.trees import leaves, map_leaves
 
 
 class Trial:
-    """What an op's `check` gets: `case`, `inputs`, `call`, `redraw` and `gradients`."""
+    """What an op's `check` gets: `case`, `inputs`, `call`, `redraw`, `gradients` and `record`."""
 
     def __init__(self, case: Case, bench: "Bench") -> None:
         self.case = case
@@ -43,32 +46,45 @@ class Trial:
         found = self._bench.framework.gradients(self._bench.function, self._bench.arguments)
         return self._bench.fetch(found) if found else None
 
+    def record(self, **observed: float | str) -> None:
+        """Keeps what the check saw, such as a final cost, beside the timing."""
+        for name, value in observed.items():
+            self._bench.observed[name] = value if isinstance(value, str) else float(value)
+
 
 class Bench:
     """Holds a case's function and its placed inputs."""
 
-    def __init__(self, case: Case, framework: Framework, host: Framework) -> None:
+    def __init__(self, case: Case, framework: Framework, host: Framework, cleanup: ExitStack) -> None:
         self.case = case
         self.framework = framework
         self.input_owner = host if case.op.host_inputs else framework
         self.output_owner = host if case.op.host_output else framework
         self.compiler = Compiler(framework, case.device, case.mode)
+        self.meter = Meter(framework)
+        self.observed: dict[str, float | str] = {}
+        self.before_each: list[Callable[[], object]] = []
         self.first_call: float | None = None
         self.output: Any = None
         self.overwritten = False
         """Whether the last redraw kept the inputs' identity."""
         self._rng = np.random.default_rng(0)
         self.drawn = self._draw()
-        self.function, self._taken = self._build()
+        self.function, self._taken = self._build(cleanup)
         self.arguments: list[Any] = []
         self.place_arguments()
+        if case.op.fresh_inputs:
+            self.before_each.append(self.place_arguments)
+
+    def set_up_call(self) -> None:
+        for step in self.before_each:
+            step()
 
     def place_arguments(self) -> None:
         self.arguments[:] = map_leaves(self._place, self.drawn[self._taken :])
 
     def call(self) -> Any:
-        if self.case.op.fresh_inputs:
-            self.place_arguments()
+        self.set_up_call()
         start = time.perf_counter()
         self.output = self.function(*self.arguments)
         self.waiting(lambda: self.output)()
@@ -126,14 +142,20 @@ class Bench:
             self.input_owner.track_gradient(tensor)
         return tensor
 
-    def _build(self) -> tuple[Function, int]:
+    def _build(self, cleanup: ExitStack) -> tuple[Function, int]:
         """The function to time, and how many of the leading inputs its factory took."""
         case, factory = self.case, self.case.implementation.factory
         parameters = inspect.signature(factory).parameters.values()
         taken = sum(p.kind is not p.KEYWORD_ONLY and p.default is p.empty for p in parameters) - 1
         if not 0 <= taken <= len(self.drawn):
             raise UsageError(f"a factory of op {case.op.name} must take the module, then at most its inputs")
-        offered = {"compile": self.compiler, "device": self.framework.native_device(case.device)}
+        offered = {
+            "compile": self.compiler,
+            "device": self.framework.native_device(case.device),
+            "cleanup": cleanup,
+            "before_each": self.before_each.append,
+            "meter": self.meter,
+        }
         wanted = {
             p.name: offered[p.name] for p in parameters if p.kind is p.KEYWORD_ONLY and p.name in offered
         }

@@ -30,7 +30,7 @@ _LEAD_IN_SECONDS = 0.004
 class Race:
     keys: list[Key]
     processes: list[dict[Key, float]] = field(default_factory=list)
-    """Seconds per call of the cases and their floors, in each host."""
+    """Seconds per call, or per unit where a call counts some, of the cases and their floors, in each host."""
 
     def times(self, key: Key) -> list[float | None]:
         return [process.get(key) for process in self.processes]
@@ -44,6 +44,8 @@ class Measurement:
         self.races = [Race(keys) for keys in plan.races]
         self.facts: dict[Key, list[Reply]] = {}
         """The `extra_info` of a case from each host that prepared it."""
+        self.phases: dict[Key, list[dict[str, float]]] = {}
+        """The share of each phase of a case, from each host that timed it."""
         self.failures: dict[Key, Failure] = {}
         self.skips: dict[Key, str] = {}
         self.interrupted = False
@@ -142,4 +144,6 @@ class Measurement:
             ]
             if time.monotonic() > deadline:
                 break
-        return without_drift(rounds)
+        for key, case in zip(keys, cases, strict=True):
+            self.phases.setdefault(key, []).append(case.ask(verb="phases")["shares"])
+        return {key: seconds / self.facts[key][0]["units"] for key, seconds in without_drift(rounds).items()}

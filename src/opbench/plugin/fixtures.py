@@ -1,6 +1,7 @@
 """The fixtures `measure` and `case`."""
 
 from collections.abc import Callable, Generator
+from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +11,14 @@ from opbench import frameworks
 from opbench.plugin.selection import CASE, thread_count
 
 if TYPE_CHECKING:
-    from opbench.cases import Case
+    from opbench.cases import Case, Prepared
 
 _BENCHMARK = pytest.StashKey[Any]()
 # Anyone's float32 code, against a result that may have been summed in another order.
 _MEASURE_TOLERANCE = 1e-4
-_FRESH_ROUNDS = 200
+# A case that is slow, or needs a setup, is timed call by call: for about this long, within these rounds.
+_SLOW_SECONDS, _ROUNDS_SECONDS = 0.2, 0.5
+_FEWEST_ROUNDS, _MOST_ROUNDS = 3, 200
 
 
 @pytest.fixture
@@ -64,14 +67,25 @@ class CaseFixture:
         __tracebackhide__ = True
         from opbench.cases import prepare
 
-        prepared = prepare(self._case, self._threads)
         benchmark = self._benchmark
-        benchmark.group = benchmark.group or f"{self._case.op.name} {self.size}"
-        benchmark.extra_info.update(prepared.extra_info)
-        if prepared.setup:
-            benchmark.pedantic(prepared.call, setup=prepared.setup, rounds=_FRESH_ROUNDS, warmup_rounds=5)
+        with closing(prepare(self._case, self._threads)) as prepared:
+            meter = prepared.meter
+            per_unit = f", per {meter.unit}" if meter.unit else ""
+            benchmark.group = benchmark.group or f"{self._case.op.name} {self.size}{per_unit}"
+            benchmark.extra_info.update(prepared.extra_info)
+            self._time(prepared)
+        if phases := meter.shares():
+            benchmark.extra_info["phases"] = phases
+        if benchmark.stats and meter.units > 1:
+            rounds = benchmark.stats.stats.data
+            rounds[:] = [seconds / meter.units for seconds in rounds]
+
+    def _time(self, prepared: "Prepared") -> None:
+        if prepared.setup or prepared.rough_seconds > _SLOW_SECONDS:
+            rounds = min(max(round(_ROUNDS_SECONDS / prepared.rough_seconds), _FEWEST_ROUNDS), _MOST_ROUNDS)
+            self._benchmark.pedantic(prepared.call, setup=prepared.setup, rounds=rounds)
         else:
-            benchmark(prepared.call)
+            self._benchmark(prepared.call)
 
 
 @pytest.fixture

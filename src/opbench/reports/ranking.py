@@ -15,7 +15,7 @@ _COLUMNS = [
     Column("Note"),
 ]
 _CSV_FIELDS = ["op", "framework", "device", "mode", "variant", "size", "first_call", "seconds"]
-_CSV_FIELDS += ["ratio", "low", "high", "floor", "reason"]
+_CSV_FIELDS += ["ratio", "low", "high", "floor", "reason", "unit"]
 _LEGEND = {
     "Interval": "95%, for the ratio to the fastest case, across fresh processes",
     "Pays after": "the calls after which compiling has saved the time it cost, against eager",
@@ -60,7 +60,8 @@ def _headline(ranking: Ranking) -> str:
     timed = [race for race in races(ranking.cases) if race[0].seconds is not None]
     if len(timed) == 1:
         best, tied = timed[0][0], places(timed[0]).count(1) - 1
-        answer = f"Fastest {best.op}: {case_name(best)}, at {format_seconds(best.seconds)} a call"
+        answer = f"Fastest {best.op}: {case_name(best)}, at {format_seconds(best.seconds)}"
+        answer += f" per {best.unit}" if best.unit else " a call"
         answer += f", tied with {_count(tied, 'other')}" if tied else ""
     else:
         cases = sum(case.seconds is not None for case in ranking.cases)
@@ -80,7 +81,8 @@ def _race_table(race: Sequence[RankedCase]) -> Table:
     lines = [_line(case, race, rank, ranks.count(rank) > 1) for case, rank in zip(race, ranks, strict=True)]
     used = [i for i in range(len(_COLUMNS)) if any(line.cells[i].text for line in lines)]
     lines = [Line([line.cells[i] for i in used], line.notes, line.output) for line in lines]
-    return Table(race_title(race[0]), [_COLUMNS[i] for i in used], lines)
+    columns = [*_COLUMNS[:2], Column(f"Per {race[0].unit or 'call'}", "number"), *_COLUMNS[3:]]
+    return Table(race_title(race[0]), [columns[i] for i in used], lines)
 
 
 def _line(case: RankedCase, race: Sequence[RankedCase], place: int | None, tied: bool) -> Line:
@@ -95,16 +97,31 @@ def _line(case: RankedCase, race: Sequence[RankedCase], place: int | None, tied:
         Cell(format_ratio(case.ratio), case.ratio),
         Cell(bounds if has_bounds else ABSENT, case.low),
         Cell(format_seconds(case.first_call), case.first_call),
-        Cell(_pay_off(calls), calls),
+        Cell(_pay_off(calls, case.unit or "call"), calls),
         Cell(", ".join(filter(marks.get, marks)), tone="bad" if marks["failed"] else "doubtful"),
     ]
-    return Line(cells, [note for note in [case.reason, *case.notes] if note], case.output)
+    notes = [case.reason, *case.notes, _phases(case), _observed(case)]
+    return Line(cells, [note for note in notes if note], case.output)
 
 
-def _pay_off(calls: float | None) -> str:
+def _phases(case: RankedCase) -> str:
+    seconds = case.seconds or 0
+    return ", ".join(
+        f"{phase} {format_seconds(seconds * share)} ({share:.0%})" for phase, share in case.phases.items()
+    )
+
+
+def _observed(case: RankedCase) -> str:
+    return ", ".join(
+        f"{name.replace('_', ' ')} {value if isinstance(value, str) else format(value, '.4g')}"
+        for name, value in case.observed.items()
+    )
+
+
+def _pay_off(calls: float | None, unit: str) -> str:
     if calls is None:
         return ""
-    return "never" if math.isinf(calls) else _count(int(float(f"{calls:.2g}")), "call")
+    return "never" if math.isinf(calls) else _count(int(float(f"{calls:.2g}")), unit)
 
 
 def _crossover_tables(op: str, cases: Sequence[RankedCase]) -> list[Table]:

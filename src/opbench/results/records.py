@@ -103,6 +103,12 @@ class RankedCase(Struct, kw_only=True):
     """Seconds per empty call in the same framework, mode and device."""
     processes: list[Quantity | None] = []
     """Seconds per call in each process. Entries at one index were interleaved, across an op's cases."""
+    unit: str | None = None
+    """When present, `seconds`, `floor` and `processes` are for one of these, such as a frame, not a call."""
+    phases: dict[str, Quantity] = {}
+    """The share of the time that each phase took."""
+    observed: dict[str, float | str] = {}
+    """What the op's check recorded."""
     reason: str | None = None
     """Why a failed case has no numbers."""
     output: str | None = None

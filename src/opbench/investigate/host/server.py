@@ -4,6 +4,7 @@
     plan       the cases of the selection              -> a Plan
     prepare    place, compile, check and keep `key`    -> its "facts" the first time, or "skip"
     time       time `calls` calls of `key`             -> "seconds" per call
+    phases     where the timed calls of `key` went     -> "shares"
     pin        stay on `core`, or leave it             -> "pinned"
     profile    profile `key`, and write its `trace`    -> a Profile
     release    forget all but the floors and the cases of `op` and `size`
@@ -41,14 +42,15 @@ def serve(channel: Channel, selection: Selection) -> None:
         channel.send(failure=msgspec.to_builtins(_failure(error)))
         return
     channel.send(pid=os.getpid())
-    while (request := channel.receive())["verb"] != "exit":
-        if "key" in request:
-            request["key"] = msgspec.convert(request["key"], Key)
-        try:
-            reply = getattr(server, request.pop("verb"))(**request)
-        except (Exception, SystemExit, pytest.fail.Exception) as error:  # an op can raise anything
-            reply = {"failure": _failure(error)}
-        channel.send(**msgspec.to_builtins(reply))
+    with contextlib.closing(server):
+        while (request := channel.receive())["verb"] != "exit":
+            if "key" in request:
+                request["key"] = msgspec.convert(request["key"], Key)
+            try:
+                reply = getattr(server, request.pop("verb"))(**request)
+            except (Exception, SystemExit, pytest.fail.Exception) as error:  # an op can raise anything
+                reply = {"failure": _failure(error)}
+            channel.send(**msgspec.to_builtins(reply))
 
 
 class _Server:
@@ -78,13 +80,16 @@ class _Server:
                 self._prepared[key] = prepare(case, self._selection.threads)
             except pytest.skip.Exception as skip:
                 return {"skip": str(skip)}
-        return {"facts": self._prepared[key].extra_info}
+        return {"facts": self._prepared[key].extra_info | {"units": self._prepared[key].meter.units}}
 
     def time(self, key: Key, calls: int, lead_in: int) -> dict[str, float]:
         if lead_in:
             _seconds_per_call(self._prepared[key], lead_in)
         seconds = _seconds_per_call(self._prepared[key], calls)
         return {"seconds": seconds, "helper_seconds": helper_seconds(), "clock": time.perf_counter()}
+
+    def phases(self, key: Key) -> dict[str, dict[str, float]]:
+        return {"shares": self._prepared[key].meter.shares()}
 
     def pin(self, key: Key, core: int | None) -> dict[str, bool]:
         return {"pinned": self._pin.move(core)}
@@ -97,10 +102,15 @@ class _Server:
     def release(self, op: str, size: int | str) -> dict[str, Any]:
         stale = [key for key in self._prepared if key.op is not None and (key.op, key.size) != (op, size)]
         for key in stale:
-            del self._prepared[key]
+            self._prepared.pop(key).close()
         if stale:
             gc.collect()
         return {}
+
+    def close(self) -> None:
+        with contextlib.ExitStack() as everything:
+            for prepared in self._prepared.values():
+                everything.callback(prepared.close)
 
 
 def _seconds_per_call(prepared: Prepared, calls: int) -> float:
