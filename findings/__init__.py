@@ -1,0 +1,1 @@
+"""Answers published claims with today's measurements, and writes docs/findings.md from them."""

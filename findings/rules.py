@@ -1,0 +1,65 @@
+"""From a ratio's interval to a verdict. The estimate itself never decides."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+# Published figures are single runs on other hardware, so nobody would expect their last digit.
+SLACK = 0.25
+
+
+class Verdict(StrEnum):
+    HOLDS = "holds"
+    DOES_NOT_HOLD = "does not hold"
+    CANNOT_TELL = "cannot tell"
+    NOT_RUN = "not run"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The ratios at which a claim is true."""
+
+    least: float
+    most: float
+
+    def judge(self, low: float | None, high: float | None) -> tuple[Verdict, str]:
+        """The verdict on an interval, and a remark that explains it."""
+        if low is None or high is None:
+            return Verdict.CANNOT_TELL, "one process gives no interval"
+        if self.least <= low and high <= self.most:
+            return Verdict.HOLDS, f"the interval is {self}"
+        right_way = (self.least > 1 and low > 1) or (self.most < 1 and high < 1)
+        if low <= self.most and self.least <= high:
+            direction = "the direction holds, but " * right_way
+            return Verdict.CANNOT_TELL, f"{direction}only part of the interval is {self}"
+        if right_way:
+            size = "larger" if (low > self.most) == (low > 1) else "smaller"
+            return Verdict.DOES_NOT_HOLD, f"the direction holds, but the gap is {size}: not {self}"
+        if (self.least >= 1 and high < 1) or (self.most <= 1 and low > 1):
+            return Verdict.DOES_NOT_HOLD, "it is the other way round"
+        return Verdict.DOES_NOT_HOLD, f"the interval is not {self}"
+
+    def __str__(self) -> str:
+        if self.most == math.inf:
+            return f"at least {self.least:.4g}×"
+        return f"within {self.least:.3g}–{self.most:.3g}×" if self.least else f"at most {self.most:.4g}×"
+
+
+def about(least: float, most: float | None = None) -> Rule:
+    """A published slowdown, or a range of them, give or take `SLACK` of the excess over 1."""
+    if not 1 < least <= (most or least):
+        raise ValueError("about() takes rising ratios above 1: put the slower case first")
+    return Rule(1 + (least - 1) * (1 - SLACK), 1 + ((most or least) - 1) * (1 + SLACK))
+
+
+def at_least(ratio: float) -> Rule:
+    """A bound or a target, with no slack. `at_least(1)` claims only the direction."""
+    return Rule(ratio, math.inf)
+
+
+def at_most(ratio: float) -> Rule:
+    return Rule(0, ratio)
+
+
+def no_change(percent: float = 10) -> Rule:
+    return Rule(1 / (1 + percent / 100), 1 + percent / 100)
