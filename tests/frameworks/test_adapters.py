@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from importlib import metadata
 
 import numpy as np
 import pytest
@@ -27,7 +28,7 @@ def test_an_array_survives_placement_as_a_copy(load, name, array):
     assert not np.shares_memory(fetched, array)
 
 
-@pytest.mark.parametrize("name", ["numpy", "torch", "tensorflow"])
+@pytest.mark.parametrize("name", ["numpy", "autograd", "torch", "tensorflow"])
 def test_overwriting_changes_what_ops_see(load, name):
     framework = load(name)
     tensor = framework.place(X, "cpu")
@@ -40,11 +41,11 @@ def test_threads_and_precision_are_alike(load, name):
     framework = load(name)
     described = framework.describe("cpu")
     assert (described["threads"], described["tf32"]) == (1, False)
-    assert described["version"] == framework.module.__version__
+    assert described["version"].partition("+")[0] == metadata.version(name).partition("+")[0]
     assert described["hardware"]
 
 
-@pytest.mark.parametrize("name", ["numpy", "torch", "tensorflow"])
+@pytest.mark.parametrize("name", ["numpy", "autograd", "torch", "tensorflow"])
 def test_a_synchronous_call_is_left_as_it_is(load, name):
     """TensorFlow's wait costs more than a small op, and torch's raises on a CPU build."""
     framework = load(name)
@@ -54,6 +55,15 @@ def test_a_synchronous_call_is_left_as_it_is(load, name):
         return tensor + 1
 
     assert framework.waiting(call, call()) is call
+
+
+def test_autograd_differentiates_each_input_in_its_dtype(load):
+    framework = load("autograd")
+    anp = framework.module.numpy
+    output, gradients = framework.gradients(lambda x, y, unused: anp.maximum(x, 2.5) * y, [X, X + 1, X])
+    np.testing.assert_array_equal(output, np.maximum(X, 2.5) * (X + 1), strict=True)
+    for actual, expected in zip(gradients, [(X > 2.5) * (X + 1), np.maximum(X, 2.5), 0 * X], strict=True):
+        np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 @dataclass

@@ -10,6 +10,7 @@ COMPUTING = {
     "test_linear": ["linear", "linear_backward"],
     "test_adam": ["adam_step"],
 }
+CORE_FRAMEWORKS = {name: modes for name, modes in frameworks.MODES.items() if name != "autograd"}
 each_op = pytest.mark.parametrize(("module", "name"), [(m, name) for m in COMPUTING for name in COMPUTING[m]])
 
 
@@ -18,7 +19,7 @@ def test_an_op_has_every_framework_and_compiler(suite, module, name):
     op = getattr(suite(module), name)
     expected = {
         (framework, device, mode)
-        for framework, modes in frameworks.MODES.items()
+        for framework, modes in CORE_FRAMEWORKS.items()
         for device in frameworks.DEVICES
         for mode in modes
         if frameworks.supports(framework, device, mode) and mode not in ("script", "cudagraph")
@@ -34,7 +35,7 @@ def test_numpy_passes_at_every_size(suite, prepared, module, name):
         assert prepared(op, size=size).extra_info["size"] == size
 
 
-@pytest.mark.parametrize("framework", frameworks.MODES)
+@pytest.mark.parametrize("framework", CORE_FRAMEWORKS)
 def test_every_stage_passes_its_check(suite, prepared, framework):
     stages = suite("test_squashed").squashed_log_prob.stages
     assert list(stages) == ["draw", "+ log_prob", "+ tanh", "+ correction"]

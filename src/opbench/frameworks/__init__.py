@@ -22,11 +22,13 @@ MODES = {
     "torch": ("eager", "script", "compile", "cudagraph"),
     "tensorflow": ("eager", "graph", "xla"),
     "jax": ("eager", "jit"),
+    "autograd": ("eager",),
 }
 """Each framework's modes. Its adapter is the module of this package that has its name."""
 ALL_MODES = tuple(dict.fromkeys(mode for modes in MODES.values() for mode in modes))
 DEVICES = ("cpu", "gpu")
 
+_HOST_ONLY = ("numpy", "autograd")
 _EXTRAS = {
     "torch": "torch",
     "tensorflow": "tensorflow",
@@ -34,7 +36,17 @@ _EXTRAS = {
     "tf_keras": "tensorflow",
     "jax": "jax",
     "optax": "jax",
+    "autograd": "autograd",
+    "pybullet": "envs",
+    "pybullet_envs_gymnasium": "envs",
+    "envpool": "envs",
+    "torchrl": "torchrl",
+    "tensordict": "torchrl",
+    "dm_control": "torchrl",
+    "ale_py": "torchrl",
 }
+_LINUX_LIBRARIES = {"envpool": {"libQt5Core.so.5": "libqt5core5a", "libQt5Gui.so.5": "libqt5gui5"}}
+"""What a module needs that pip cannot install, and the Debian package of each."""
 _configured_threads: dict[str, int] = {}
 
 
@@ -48,17 +60,21 @@ class Obstacle(NamedTuple):
 
 def supports(framework: str, device: str, mode: str) -> bool:
     """Whether the combination exists on any machine."""
-    return framework != "numpy" if device == "gpu" else mode != "cudagraph"
+    return framework not in _HOST_ONLY if device == "gpu" else mode != "cudagraph"
 
 
 def evident_obstacle(framework: str, device: str = "cpu", requires: Iterable[str] = ()) -> Obstacle | None:
     """The part of `obstacle` that shows without importing anything."""
-    if device == "gpu" and not _has_cuda_driver():
+    if device == "gpu" and not _loads("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"):
         return Obstacle("no GPU: this machine has no CUDA driver")
     for module in (framework, *requires):
         if importlib.util.find_spec(module) is None:
             package = f"'opbench[{_EXTRAS[module]}]'" if module in _EXTRAS else "the package that provides it"
             return Obstacle(f"{module} is not installed: pip install {package}")
+        libraries = _LINUX_LIBRARIES.get(module, {}) if sys.platform == "linux" else {}
+        if missing := [library for library in libraries if not _loads(library)]:
+            remedy = f"on Debian or Ubuntu, apt install {' '.join(libraries.values())}"
+            return Obstacle(f"{module} needs {' and '.join(missing)}: {remedy}")
     return None
 
 
@@ -95,7 +111,7 @@ def require(frameworks: Iterable[str] = (), devices: Iterable[str] = (), modes: 
         ) or mode_obstacle(mode):
             raise UsageError(f"mode {mode} was asked for, but cannot run ({found.reason})")
     if "gpu" in devices:
-        found = Obstacle("numpy runs on the CPU only")
+        found = Obstacle(f"{' and '.join(frameworks)} can run on the CPU only")
         for name in frameworks or MODES:
             if supports(name, "gpu", "eager") and not (found := obstacle(name, "gpu")):
                 return
@@ -117,6 +133,20 @@ def load(name: str, threads: int) -> "Framework":
         adapter.configure()
         _configured_threads[name] = threads
     return _adapter(name)
+
+
+def version(name: str) -> str | None:
+    """The version of a framework that this process has imported."""
+    if not (module := sys.modules.get(name)):
+        return None
+    if hasattr(module, "__version__"):
+        return str(module.__version__)
+    from importlib import metadata  # Slow to import, and only Autograd needs it.
+
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def imported() -> list["Framework"]:
@@ -144,9 +174,9 @@ def _import_error(module: str) -> str | None:
 
 
 @cache
-def _has_cuda_driver() -> bool:
+def _loads(library: str) -> bool:
     try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        ctypes.CDLL(library)
     except OSError:
         return False
     return True

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from opbench.frameworks import version
+
 Array = NDArray[Any]
 Function = Callable[..., Any]
 Call = Callable[[], Any]
@@ -92,7 +94,7 @@ class Framework(ABC):
 
     def describe(self, device: str) -> dict[str, Any]:
         return {
-            "version": str(self.module.__version__),
+            "version": version(self.module.__name__),
             "hardware": self.gpu_name() if device == "gpu" else _cpu_name(),
             "threads": self.threads(),
             "tf32": self.uses_tf32(),

@@ -1,7 +1,5 @@
 """What there is to run, and what works on this machine."""
 
-import sys
-
 from opbench import frameworks
 from opbench.cases import Op
 from opbench.investigate.host.suite import Suite
@@ -15,10 +13,8 @@ def take_inventory(suite: Suite) -> Inventory:
         for device in frameworks.DEVICES:
             if frameworks.supports(name, device, "eager"):
                 found = frameworks.obstacle(name) or frameworks.obstacle(name, device)
-                version = getattr(sys.modules.get(name), "__version__", None)
-                support.append(
-                    Support(name, device, version and str(version), found.reason if found else None)
-                )
+                reason = found.reason if found else None
+                support.append(Support(name, device, frameworks.version(name), reason))
     ops = [_summary(op) for op in suite.ops.values()]
     return Inventory(source=suite.source, ops=ops, support=support, notes=suite.problems)
 
