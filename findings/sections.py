@@ -6,6 +6,7 @@ from findings.claims import Command, Section
 
 MODULES: list[str] = [
     # Keep one name a line.
+    "rl",
 ]
 
 
