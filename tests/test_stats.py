@@ -8,7 +8,7 @@ import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opbench.stats import Judge, interval, typical
+from opbench.stats import Judge, interval, standard_error, typical
 
 # How far one process is from its code's true speed, in log units.
 NOISES = {
@@ -66,6 +66,12 @@ def test_load_makes_it_unsure_and_not_wrong():
 def test_the_typical_slice_ignores_a_burst_but_not_a_frequent_cost():
     assert typical([0.1] * 18 + [3.0] * 2) == pytest.approx(0.1)
     assert typical([0.0] * 12 + [0.4] * 8) == pytest.approx(0.2)
+
+
+def test_the_standard_error_is_about_the_spread_of_the_typical_slice():
+    samples = np.random.default_rng(0).standard_t(3, (300, 40)).tolist()
+    claimed = np.median([standard_error(sample) for sample in samples])
+    assert claimed == pytest.approx(np.std([typical(sample) for sample in samples]), rel=0.15)
 
 
 def test_few_pairs_get_students_interval():

@@ -39,6 +39,14 @@ def typical(values: Sequence[float]) -> float:
     return statistics.median(map(sum, itertools.combinations_with_replacement(values, 2))) / 2
 
 
+def standard_error(values: Sequence[float]) -> float:
+    """Roughly that of `typical`, from the quartiles. Infinite when there are too few values to tell."""
+    if len(values) < 8:
+        return math.inf
+    lower, _, upper = statistics.quantiles(values)
+    return (upper - lower) / 1.2 / math.sqrt(len(values))
+
+
 def interval(log_ratios: Sequence[float], error_rate: float = ERROR_RATE) -> Interval:
     """The Tukey-McLaughlin interval for the trimmed mean of two or more log-ratios.
 

@@ -71,3 +71,13 @@ def test_triton_is_imported_before_tensorflow(fresh_python, tmp_path):
     (tmp_path / "triton.py").touch()
     (tmp_path / "tensorflow.py").write_text("import sys; print('triton' in sys.modules)")
     assert fresh_python("frameworks.obstacle('tensorflow')") == "True"
+
+
+def test_jax_keeps_what_it_compiles_for_a_comparisons_next_process(fresh_python, tmp_path):
+    code = f"""
+    import os
+    os.environ.update(OPBENCH_COMPILE_CACHE={str(tmp_path / "kept")!r}, JAX_PLATFORMS="cpu")
+    frameworks.load("jax", 1).module.numpy.ones(4).block_until_ready()
+    """
+    fresh_python(code, needs="jax")
+    assert list((tmp_path / "kept").iterdir())

@@ -26,6 +26,11 @@ class Adapter(Framework):
     def configure(self) -> None:
         _share_gpu_memory()
         jax.config.update("jax_default_matmul_precision", "highest")
+        # Set in a comparison, whose every process would compile the same code again. On a GPU it would
+        # also freeze each side's autotuning, and a lucky choice would pass for a change.
+        if (folder := os.environ.get("OPBENCH_COMPILE_CACHE")) and not self.has_gpu():
+            jax.config.update("jax_compilation_cache_dir", folder)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
     def uses_tf32(self) -> bool:
         return jax.config.jax_default_matmul_precision not in ("highest", "float32")

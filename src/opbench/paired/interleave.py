@@ -19,11 +19,11 @@ from opbench.paired.process import Reply, Worker
 _SLICE_SECONDS = 0.001
 # Threads and processes need longer to get up to speed after a pause.
 _CONCURRENT_SLICE_SECONDS = 0.01
-# A benchmark gets this many slices, or as many as fit in this time, unless it is granted more.
+# A benchmark gets this many slices, or as many as fit in this time.
 _USUAL_SLICES, _USUAL_SECONDS = 20, 0.06
-# The other contenders empty the processor's caches and predictors, and a tf.function needs several
-# milliseconds to refill them. Without untimed calls to do that, 20% more work reads as 10%.
-_LEAD_IN_CALLS, _LEAD_IN_SECONDS = 40, 0.006
+# The other contenders empty the processor's caches and predictors, so the first call after a switch
+# takes 2 to 17 times as long, and the fifth 1.05. Timing those would make 20% more work read as 10%.
+_LEAD_IN_CALLS, _LEAD_IN_SECONDS = 5, 0.005
 # So that a cost paid every few calls shows in every slice.
 _FEWEST_SHORT_CALLS = 5
 _SMALLEST_TIME = 1e-12  # a coarse timer can read zero
@@ -62,26 +62,23 @@ class Slices:
     """The system refused to confine the workers to one core."""
 
 
-def calibrate(
-    contenders: Sequence[Contender], *, seconds_each: float = 0, lead_in_seconds: float = 0
-) -> Pace:
-    """Warms the contenders up, and finds one pace for all: stateful code needs equal call counts.
-
-    The two times ask for more slices, and a longer lead-in, than usual.
-    """
+def calibrate(contenders: Sequence[Contender], *, lead_in_seconds: float = 0) -> Pace:
+    """Warms the contenders up, and finds one pace for all: stateful code needs equal call counts."""
     limit = min((each.rounds for each in contenders if each.rounds is not None), default=None)
     if limit is not None and limit < 4:
         return Pace(calls=1, slices=limit, concurrent=True)  # no call can be spared to find out
     has_children = any(len(each.worker.family()) > 1 for each in contenders)
-    calls = 1
     with _one_at_a_time(contenders, suspend=has_children) as time_slice:
         first = last = [time_slice(each, 1) for each in contenders]
-        if limit is None:
-            while 0 < (slowest := _slowest(last)) * calls < _SLICE_SECONDS / 2:
-                calls = min(calls * 10, round(_SLICE_SECONDS / slowest))
-                last = [time_slice(each, calls) for each in contenders]
-        if limit is not None or _slowest(last) < 0.5:
-            last = [time_slice(each, calls) for each in contenders]
+        seconds = _slowest(first)
+        if limit is not None:
+            last = [time_slice(each, 1) for each in contenders]
+        elif seconds < 0.5:
+            # A cold call or a stall only ever adds time, so the quickest try counts.
+            for _ in range(3 if seconds < _LEAD_IN_SECONDS * 2 else 1):
+                calls = max(1, round(_SLICE_SECONDS / seconds))
+                last = [time_slice(each, calls, _lead_in(seconds)) for each in contenders]
+                seconds = min(seconds, _slowest(last))
     concurrent = has_children or any(
         not each.single_threaded and _had_help(start, end)
         for each, start, end in zip(contenders, first, last, strict=True)
@@ -89,18 +86,13 @@ def calibrate(
     if limit is not None:
         slices = min(limit - 2, 100)
         return Pace((limit - 2) // slices, slices, concurrent)
-    slowest = _slowest(last)
-    calls = max(1, round((_CONCURRENT_SLICE_SECONDS if concurrent else _SLICE_SECONDS) / slowest))
-    lead_in = max(
-        min(int(_LEAD_IN_SECONDS / slowest), _LEAD_IN_CALLS), calls // 8, int(lead_in_seconds / slowest)
-    )
-    if slowest < _SLICE_SECONDS:
+    calls = max(1, round((_CONCURRENT_SLICE_SECONDS if concurrent else _SLICE_SECONDS) / seconds))
+    lead_in = max(_lead_in(seconds), calls // 8, int(lead_in_seconds / seconds))
+    if seconds < _SLICE_SECONDS:
         calls = max(calls, _FEWEST_SHORT_CALLS)
-    slice_seconds = (calls + lead_in) * slowest
-    usual = min(_USUAL_SLICES, round(_USUAL_SECONDS / slice_seconds))
-    fewest = min(8, max(1, round(0.5 / slowest)))
-    slices = max(usual, fewest, round(seconds_each / slice_seconds))
-    return Pace(calls, slices, concurrent, lead_in)
+    usual = min(_USUAL_SLICES, round(_USUAL_SECONDS / ((calls + lead_in) * seconds)))
+    fewest = min(8, max(1, round(0.5 / seconds)))
+    return Pace(calls, max(usual, fewest), concurrent, lead_in)
 
 
 def alternate(contenders: Sequence[Contender], paces: Sequence[Pace], rng: random.Random) -> Slices:
@@ -117,6 +109,10 @@ def alternate(contenders: Sequence[Contender], paces: Sequence[Pace], rng: rando
                     reply = time_slice(contenders[turn], paces[turn].calls, paces[turn].lead_in)
                     seconds[turn].append(max(reply["seconds"], _SMALLEST_TIME))
     return Slices(seconds, unpinnable=not concurrent and not all(pinned))
+
+
+def _lead_in(seconds_per_call: float) -> int:
+    return min(_LEAD_IN_CALLS, int(_LEAD_IN_SECONDS / seconds_per_call))
 
 
 def _slowest(replies: Sequence[Reply]) -> float:

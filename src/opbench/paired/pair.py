@@ -31,8 +31,16 @@ class Reading:
 
     @classmethod
     def of(cls, base: Sequence[float], head: Sequence[float]) -> "Reading":
-        typical = stats.typical([math.log(h / b) for b, h in zip(base, head, strict=True)])
+        typical = stats.typical(_log_ratios(base, head))
         return cls(statistics.median(base), typical, math.log(sum(head) / sum(base)))
+
+
+@dataclass(frozen=True)
+class Effort:
+    """A reading gets more slices until it is this precise, or has taken this long."""
+
+    standard_error: float
+    seconds: float
 
 
 class Clash(Exception):
@@ -50,25 +58,19 @@ class Pair:
     def side(self, name: SideName) -> Side:
         return self.base if name == "base" else self.head
 
-    def interleaved(self, benchmark: str, upcoming: str | None, seconds_each: float) -> Reading:
+    def interleaved(self, benchmark: str, upcoming: str | None, effort: Effort) -> Reading:
         """Keeps the test open on both sides and alternates slices. Raises Fault or Clash."""
         sides = self._in_launch_order
         faults = self._open_together(benchmark, upcoming)
         failed_early = bool(faults)
         if not faults:
             try:
-                contenders = [self.base, self.head]
-                started = time.monotonic()
-                slices = alternate(
-                    contenders, [calibrate(contenders, seconds_each=seconds_each)] * 2, self._rng
-                )
-                self.timing_seconds += time.monotonic() - started
-                self.unpinnable |= slices.unpinnable
+                reading = self._read(effort)
             except Fault as fault:
                 faults.append(fault)
         faults += _close(sides)
         if not faults:
-            return Reading.of(*slices.seconds)
+            return reading
         failures = [fault for fault in faults if fault.verdict == "failed"]
         if failures and not any(fault.lost_worker for fault in failures):
             # A late failure on one side might not recur in a short turn, so it stands, unless it came
@@ -115,6 +117,24 @@ class Pair:
                 each.release()
         with self._alone(side, benchmark):
             return statistics.median(alternate([side], [calibrate([side])], self._rng).seconds[0])
+
+    def _read(self, effort: Effort) -> Reading:
+        sides = [self.base, self.head]
+        started = time.monotonic()
+        pace = calibrate(sides)
+        base: list[float] = []
+        head: list[float] = []
+        while True:
+            slices = alternate(sides, [pace, pace], self._rng)
+            base += slices.seconds[0]
+            head += slices.seconds[1]
+            self.unpinnable |= slices.unpinnable
+            spent = time.monotonic() - started
+            # Stopping looks at the slices' spread and never at their ratio, which it would bias.
+            is_precise = stats.standard_error(_log_ratios(base, head)) <= effort.standard_error
+            if is_precise or spent > effort.seconds or any(side.rounds is not None for side in sides):
+                self.timing_seconds += spent
+                return Reading.of(base, head)
 
     def _open_together(self, benchmark: str, upcoming: str | None) -> list[Fault]:
         """Both sides set up at once, which halves the time that imports and compilation take."""
@@ -178,6 +198,10 @@ def fresh_pair(suites: Sequence[Suite], rng: random.Random) -> Iterator[Pair]:
             side.worker.hang_up()
         for side in sides:
             side.worker.stop(grace)
+
+
+def _log_ratios(base: Sequence[float], head: Sequence[float]) -> list[float]:
+    return [math.log(h / b) for b, h in zip(base, head, strict=True)]
 
 
 def _close(sides: Sequence[Side]) -> list[Fault]:

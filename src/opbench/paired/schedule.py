@@ -7,14 +7,15 @@ from collections.abc import Sequence
 
 from opbench.errors import UsageError
 from opbench.paired.ledger import Entry, open_entries, selection_digest, shard_of
-from opbench.paired.pair import Clash, Pair, fresh_pair
+from opbench.paired.pair import Clash, Effort, Pair, fresh_pair
 from opbench.paired.progress import OnProgress
 from opbench.paired.side import Fault, Inventory
 from opbench.paired.suite import Suite
 from opbench.results.records import Shard, SideName
 from opbench.stats import Judge
 
-_MOST_SECONDS_EACH = 0.3
+# How long the slices of a noisy benchmark may go on, in one pair.
+_LEAST_SECONDS, _MOST_SECONDS = 0.15, 1.5
 
 
 class Schedule:
@@ -43,12 +44,10 @@ class Schedule:
                 step = f"process pair {number} of at most {self.judge.looks[-1]}: {len(pending)} undecided"
                 for done, entry in enumerate(pending):
                     on_progress(step, done, len(pending))
-                    # Most noise lies between slices, so more slices save pairs. Together the sides get
-                    # half as long for them as a pair spends on starting and setting up.
                     overhead = time.monotonic() - started - pair.timing_seconds
-                    seconds_each = min(max(overhead, last_overhead) / 4 / len(pending), _MOST_SECONDS_EACH)
+                    effort = self._effort(max(overhead, last_overhead) / len(pending))
                     upcoming = pending[done + 1].id if done + 1 < len(pending) else None
-                    self._visit(pair, entry, upcoming, seconds_each)
+                    self._visit(pair, entry, upcoming, effort)
                 on_progress(step, len(pending), len(pending))
                 if pair.unpinnable:
                     self.unrefined.add("pinning to one core")
@@ -56,6 +55,11 @@ class Schedule:
                     self.unrefined.add("fixed memory addresses")
             if not self._pending():
                 return
+
+    def _effort(self, overhead_each: float) -> Effort:
+        """More slices save pairs, so they may take as long as starting and setting up a pair does."""
+        seconds = min(max(overhead_each, _LEAST_SECONDS), _MOST_SECONDS)
+        return Effort(standard_error=self.judge.threshold / 100 / 6, seconds=seconds)
 
     def _pending(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.needs_measuring(self.judge)]
@@ -84,7 +88,7 @@ class Schedule:
             entries = [entry for entry in entries if shard_of(entry.id, shard.count) == shard.index]
         self.entries = entries
 
-    def _visit(self, pair: Pair, entry: Entry, upcoming: str | None, seconds_each: float) -> None:
+    def _visit(self, pair: Pair, entry: Entry, upcoming: str | None, effort: Effort) -> None:
         pair.head.facts = {}
         try:
             if entry.only_on:
@@ -94,7 +98,7 @@ class Schedule:
                 entry.readings.append(pair.in_turns(entry.id))
             else:
                 try:
-                    entry.readings.append(pair.interleaved(entry.id, upcoming, seconds_each))
+                    entry.readings.append(pair.interleaved(entry.id, upcoming, effort))
                 except Clash as clash:
                     entry.readings.append(pair.in_turns(entry.id))
                     entry.clash = str(clash)

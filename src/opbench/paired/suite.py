@@ -82,6 +82,7 @@ class Suite:
             repository=str(self.repository),
             extensions=[str(path) for path in self.extensions],
             scratch=str(worker.folder),
+            compile_cache=str(self.scratch / f"{self.name}-compiled"),
             pytest_args=[self._in_checkout(argument) for argument in self.pytest_args],
             list_packages=self.list_packages,
         )

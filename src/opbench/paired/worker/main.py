@@ -19,6 +19,7 @@ def main() -> None:
     channel = Channel()
     job = channel.receive()
     ballast = shift_memory(job["seed"])
+    os.environ["OPBENCH_COMPILE_CACHE"] = job["compile_cache"]
     sys.path[:] = filter(None, sys.path)
     own_code = None
     if job["checkout"] == job["repository"]:
