@@ -43,6 +43,18 @@ def _(torch):
     return chain
 
 
+@squashed_log_prob.implement("torch", variant="inplace", modes="eager")
+def _(torch):
+    def chain(mu, std):
+        normal = torch.distributions.Normal(mu, std)
+        u = normal.rsample()
+        log_prob = normal.log_prob(u).sum(-1)
+        log_prob -= (2 * (LOG_2 - u - torch.nn.functional.softplus(-2 * u))).sum(-1)
+        return torch.tanh(u), log_prob
+
+    return chain
+
+
 @squashed_log_prob.implement("torch", variant="transform")
 def _(torch):
     from torch.distributions import Normal, TanhTransform, TransformedDistribution

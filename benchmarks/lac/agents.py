@@ -1,0 +1,70 @@
+"""Which agent each framework and variant stands for.
+
+An agent has `losses`, `gradients`, `descend` (with Adam) and `learn` (with Polyak), each of which includes
+the one before. `runner(name)` gives one of them as a compiled function of a batch, and `state()` the weights
+and targets.
+"""
+
+import importlib
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from ..gaussian import TFP
+
+
+@dataclass(frozen=True, eq=False)
+class Way:
+    framework: str
+    variant: str
+    module: str
+    modes: tuple[str, ...] | None = None
+    devices: tuple[str, ...] = ("cpu", "gpu")
+    requires: tuple[str, ...] = ()
+    switches: dict[str, Any] = field(default_factory=dict)
+    compiler_options: dict[str, Any] = field(default_factory=dict)
+
+    def load(self):
+        """Late, since the module imports its framework."""
+        return importlib.import_module(f".{self.module}", __package__)
+
+    def build(self, weights, targets, compile):
+        return self.load().Agent(weights, targets, partial(compile, **self.compiler_options), **self.switches)
+
+    def implements(self, op, modes=None):
+        return op.implement(
+            self.framework,
+            variant=self.variant,
+            modes=modes or self.modes,
+            devices=self.devices,
+            requires=self.requires,
+        )
+
+
+TORCH = Way("torch", "plain", "torch_plain")
+TORCH_FUSED = Way("torch", "fused", "torch_plain", ("eager",), switches={"fused": True})
+TORCH_FORMULA = Way("torch", "formula", "torch_plain", ("eager",), switches={"formula": True})
+TORCH_TUNED = Way("torch", "tuned", "torch_tuned")
+TORCH_CPP = Way(
+    "torch", "tuned_cpp", "torch_tuned", ("compile",), compiler_options={"options": {"cpp_wrapper": True}}
+)
+TENSORFLOW = Way("tensorflow", "plain", "tensorflow_plain", requires=(TFP,))
+TENSORFLOW_TUNED = Way("tensorflow", "tuned", "tensorflow_tuned", ("graph", "xla"))
+JAX = Way("jax", "plain", "jax_plain", requires=("optax",))
+JAX_TUNED = Way("jax", "tuned", "jax_tuned", ("jit",))
+
+WAYS = [
+    TORCH,
+    TORCH_FUSED,
+    TORCH_FORMULA,
+    TORCH_TUNED,
+    TORCH_CPP,
+    TENSORFLOW,
+    TENSORFLOW_TUNED,
+    JAX,
+    JAX_TUNED,
+]
+
+
+def uses_keras(case):
+    return (case.framework, case.variant) == ("tensorflow", "plain")

@@ -1,0 +1,110 @@
+"""What the agent does at each step of the environment: a NumPy state in, a NumPy action out."""
+
+from functools import partial
+
+import numpy as np
+
+from opbench import Op
+
+from ..common import ACTION
+from ..gaussian import with_key
+from . import flat
+from .agents import JAX, JAX_TUNED, TENSORFLOW, TENSORFLOW_TUNED, TORCH, TORCH_TUNED
+from .passes import actor_and_states, check_policy, unsquash
+
+choose_action = Op(
+    "choose_action",
+    inputs=partial(actor_and_states, [-7, -4, -1]),  # The smaller σ, the more closely draws show μ.
+    check=partial(check_policy, recover=unsquash),
+    sizes=(),
+    full_sizes=(1,),
+    host_inputs=True,
+    host_output=True,
+)
+
+# The plain forms call the actor of training, log-density and all. The tuned ones compute only the action.
+
+
+@choose_action.implement("numpy")
+def _(np, weights):
+    merged, rng = flat.merge_heads(weights, np.concatenate), np.random.default_rng(1)
+    return lambda state: flat.act_on_host(
+        merged, state, rng.standard_normal((len(state), ACTION), np.float32)
+    )
+
+
+@choose_action.implement("torch")
+def _(torch, weights, *, compile, device):
+    plain = TORCH.load()
+    actor = plain.Actor([torch.tensor(each, device=device) for each in weights])
+    forward = compile(lambda state: plain.squash(*actor(state))[0])
+
+    def choose(state):
+        with torch.no_grad():
+            return forward(torch.as_tensor(state, device=device)).cpu().numpy()
+
+    return choose
+
+
+@choose_action.implement("torch", variant="tuned", modes="eager")
+def _(torch, weights, *, device):
+    act = TORCH_TUNED.load().act
+    merged = [torch.tensor(each, device=device) for each in flat.merge_heads(weights, np.concatenate)]
+
+    def choose(state):
+        noise = torch.randn(len(state), ACTION, device=device)
+        return act(merged, torch.from_numpy(state).to(device), noise).cpu().numpy()
+
+    return choose
+
+
+@TENSORFLOW.implements(choose_action)
+def _(tf, weights, *, compile):
+    plain = TENSORFLOW.load()
+    actor = plain.Actor([tf.constant(each) for each in weights])
+    forward = compile(lambda state: plain.squash(*actor(state))[0])
+    return lambda state: forward(tf.convert_to_tensor(state)).numpy()
+
+
+@TENSORFLOW_TUNED.implements(choose_action)
+def _(tf, weights, *, compile):
+    gaussian = TENSORFLOW_TUNED.load().gaussian
+    merged = [tf.Variable(each) for each in flat.merge_heads(weights, np.concatenate)]
+
+    @compile
+    def forward(state):
+        mu, log_std = gaussian(merged, state)
+        return tf.tanh(mu + tf.exp(log_std) * tf.random.normal(mu.shape))
+
+    return lambda state: forward(tf.convert_to_tensor(state)).numpy()
+
+
+@JAX.implements(choose_action)
+def _(jax, weights, *, compile, device):
+    plain, weights = JAX.load(), jax.device_put(weights, device)
+
+    def forward(key, weights, state):
+        key, subkey = jax.random.split(key)
+        mu, log_std = plain.gaussian(weights, state)
+        return key, plain.squash(mu, log_std, jax.random.normal(subkey, mu.shape))[0]
+
+    draw = with_key(jax, compile(forward))
+    return lambda state: np.asarray(draw(weights, state))
+
+
+@JAX_TUNED.implements(choose_action)
+def _(jax, weights, *, compile, device):
+    """One buffer of weights to pass, and noise from NumPy, which needs no key to be split and returned."""
+    tuned, rng = JAX_TUNED.load(), np.random.default_rng(1)
+    vector = jax.device_put(flat.pack(weights, np.concatenate), device)
+
+    @compile
+    def forward(vector, state, noise):
+        return tuned.squash(*tuned.gaussian(flat.unpack(vector), state), noise)[0]
+
+    return lambda state: np.asarray(forward(vector, state, rng.standard_normal((len(state), ACTION), "f")))
+
+
+@choose_action.cases
+def test_choose_action(case):
+    case.measure()
