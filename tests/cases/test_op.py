@@ -88,3 +88,13 @@ def test_only_torch_compile_needs_a_compiler(op, monkeypatch):
     eager, compiled = op.list_cases()
     assert eager.obstacle() is None
     assert "install no-such-compiler" in compiled.obstacle().reason
+
+
+@pytest.mark.parametrize("sizes", [[(32, 64)], [1e3], 256, "small"])
+def test_sizes_that_cannot_be_named_are_refused(sizes):
+    with pytest.raises(UsageError, match="integers or labels"):
+        Op("any", inputs=print, reference=print, full_sizes=sizes)
+
+
+def test_numpy_sizes_become_plain_integers():
+    assert repr(Op("any", inputs=print, reference=print, sizes=2 ** np.arange(3)).sizes) == "(1, 2, 4)"

@@ -80,7 +80,7 @@ def test_a_call_of_no_units_is_refused(prepared):
 
 def test_what_a_check_records_is_plain_data(prepared):
     def check(trial):
-        trial.record(largest=trial.call().max(), by="tanh")
+        trial.record(largest=trial.call().max(), by="tanh", loss=np.nan)
 
     observed = prepared(lambda np_: np.tanh, check=check).extra_info["observed"]
-    assert (type(observed["largest"]), observed["by"]) == (float, "tanh")
+    assert (type(observed["largest"]), observed["by"], observed["loss"]) == (float, "tanh", "nan")

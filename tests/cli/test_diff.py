@@ -46,3 +46,11 @@ def test_bad_files(tmp_path, content, size, cause):
     assert done.returncode == 2
     assert "bad.json" in line
     assert cause in line
+
+
+def test_the_result_never_replaces_a_saved_run(tmp_path):
+    saved = json.dumps({"benchmarks": [{"fullname": "t", "name": "t", "stats": {"median": 1.0}}]})
+    (tmp_path / "run.json").write_text(saved)
+    done = run(tmp_path, "opbench", "diff", "run.json", "run.json", "--json", "./run.json")
+    assert (done.returncode, (tmp_path / "run.json").read_text()) == (2, saved)
+    assert "would overwrite" in done.stderr

@@ -77,7 +77,7 @@ def test_jax_keeps_what_it_compiles_for_a_comparisons_next_process(fresh_python,
     code = f"""
     import os
     os.environ.update(OPBENCH_COMPILE_CACHE={str(tmp_path / "kept")!r}, JAX_PLATFORMS="cpu")
-    frameworks.load("jax", 1).module.numpy.ones(4).block_until_ready()
+    print(frameworks.load("jax", 1).module.numpy.ones(4).sum())
     """
-    fresh_python(code, needs="jax")
+    assert fresh_python(code, needs="jax") == "4.0"
     assert list((tmp_path / "kept").iterdir())

@@ -174,3 +174,20 @@ def test_a_pull_request_event(server, comment, set_event, sha, posts):
     set_event(pull_request={"number": 7, "head": {"sha": "measured"}})
     comment()
     assert len(server.comments) == posts
+
+
+@pytest.mark.parametrize("conclusion", ["success", "failure"])
+def test_a_job_that_failed_before_uploading_is_named(
+    server, comment, set_event, fork_run, tmp_path, conclusion
+):
+    file = tmp_path / "complete.json"
+    file.write_text('{"format": 1, "kind": "comparison", "paired": true, "complete": true, "benchmarks": []}')
+    server.add_pull(7, "measured")
+    set_event(workflow_run=fork_run | {"conclusion": conclusion})
+    comment(file=file)
+    assert ("A job of this run failed" in server.comments[0]["body"]) == (conclusion == "failure")
+
+
+def test_a_missing_certificate_file_is_named(comment, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent.pem"))
+    assert "SSL_CERT_FILE" in comment("--pr", "7", expect=2)

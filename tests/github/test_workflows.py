@@ -67,7 +67,7 @@ def test_from_a_merge_commit_to_the_comment(tmp_path, server, set_event, fork_ru
     results.mkdir()
 
     def measure(shard, fail):
-        inputs = {"PYTEST_ARGS": "benchmarks -k 'not absent'", "THRESHOLD": "100", "NAME": "cpu"}
+        inputs = {"PYTEST_ARGS": "benchmarks\n-k 'not absent'\n", "THRESHOLD": "100", "NAME": "cpu"}
         runner = {"RUNNER_TEMP": str(results), "GITHUB_OUTPUT": str(tmp_path / "output")}
         return play("measure", "Compare", clone, SHARD=shard, FAIL_ON_REGRESSION=fail, **inputs, **runner)
 
@@ -86,7 +86,9 @@ def test_from_a_merge_commit_to_the_comment(tmp_path, server, set_event, fork_ru
     assert "test_untouched" in posted["body"]
     assert f"opbench compare {base[:12]} --threshold 100 -- " in posted["body"]
     assert "incomplete" not in posted["body"]
-    assert summary.read_text() in posted["body"]
+    assert "git fetch origin pull/7/merge" in posted["body"]
+    assert "-k 'not absent'" in posted["body"]
+    assert all(line in posted["body"] for line in summary.read_text().splitlines())
 
 
 def test_actions_are_pinned_by_commit():

@@ -100,3 +100,18 @@ def test_a_stage_adds_its_difference_and_noise_is_bracketed():
         "d": [4, 8, 4, 8],
     }
     assert dict(stage_costs(case, stages)) == {"a": "1.00 s", "b": "2.00 s", "c": "(66.8 ms)"}
+
+
+def test_a_workload_is_explained_per_unit_and_set_up_before_every_call(project):
+    pytest.importorskip("torch")
+    project.declare("""
+        @double.implement("torch", modes="eager")
+        def _(torch, *, meter, before_each):
+            meter.count(10, "frame")
+            tickets = []
+            before_each(lambda: tickets.append(2))
+            return lambda x: (meter.lap("start"), x * tickets.pop())[-1]
+    """)
+    done = project.run("explain", "double")
+    assert done.returncode == 0, done.stdout
+    assert re.search(r"Per frame.*\n.*\n +start ", done.stdout)

@@ -52,3 +52,13 @@ def test_a_broken_good_end_is_not_all_fine(project, library):
     project.commit({LIBRARY: "a syntax error"})
     project.commit({LIBRARY: library()})
     assert project.run("opbench", "bisect", "HEAD~", "HEAD").code == 3
+
+
+def test_a_benchmark_that_a_later_commit_slowed_is_not_blamed_on_the_first(project, library):
+    other = "def test_other(benchmark):\n    benchmark(sum, range({}))\n"
+    project.commit({"benchmarks/test_other.py": other.format(1000)})
+    project.commit({LIBRARY: library(20_000)}, "Slow one")
+    project.commit({"benchmarks/test_other.py": other.format(20_000)}, "Slow the other")
+    run = project.run("opbench", "bisect", "HEAD~2", "HEAD", "--threshold=300")
+    assert "Slow one\nIt slows:\n  benchmarks/test_work.py::test_work\n" in run.out
+    assert run.out.endswith("on their own:\n  benchmarks/test_other.py::test_other\n")

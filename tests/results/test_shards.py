@@ -73,3 +73,9 @@ def test_a_gpu_run_fills_in_what_the_cpu_run_skipped(merge, order):
 def test_a_broken_module_that_every_shard_meets_is_listed_once(merge):
     broken = [Row(id="test_a.py", verdict="failed", side="head")]
     assert merge(shard(1, benchmarks=broken), shard(2, benchmarks=broken)).benchmarks == broken
+
+
+def test_a_benchmark_that_two_runs_measured_has_a_row_for_each(merge):
+    runs = [shard(1, 1, pytest_args=["--opbench-device", device]) for device in ("cpu", "gpu")]
+    notes = [row.notes for row in merge(*runs).benchmarks]
+    assert notes == [["in the run of --opbench-device cpu"], ["in the run of --opbench-device gpu"]]

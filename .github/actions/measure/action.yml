@@ -41,7 +41,7 @@ runs:
         name="opbench-$NAME-${SHARD/\//-of-}"
         result="$RUNNER_TEMP/$name.json"
         printf 'name=%s\nresult=%s\n' "$name" "$result" >> "$GITHUB_OUTPUT"
-        eval "set -- $PYTEST_ARGS"
+        eval "set -- ${PYTEST_ARGS//$'\n'/ }"
         opbench compare 'HEAD^1' --threshold "$THRESHOLD" --shard "$SHARD" --json "$result" -- "$@" && exit
         status=$?
         [[ $status == 1 && -s $result && $FAIL_ON_REGRESSION != true ]] || exit "$status"

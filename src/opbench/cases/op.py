@@ -52,6 +52,7 @@ class Op:
     def __post_init__(self) -> None:
         if (self.reference is None) == (self.check is None):
             raise UsageError(f"op {self.name} needs exactly one of reference= and check=")
+        self.sizes, self.full_sizes = self._checked(self.sizes), self._checked(self.full_sizes)
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"
@@ -101,6 +102,15 @@ class Op:
         if sizes is None:
             sizes = [*self.sizes, *self.full_sizes] if full else self.sizes
         return [Case(self, *key, size) for size in dict.fromkeys(sizes) for key in self.implementations]
+
+    def _checked(self, sizes: Iterable[Any]) -> tuple[Size, ...]:
+        listed = list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else None
+        if listed is None or not all(isinstance(size, int | np.integer | str) for size in listed):
+            raise UsageError(
+                f"op {self.name}: the sizes {sizes!r} are not a list of integers or labels, "
+                'such as (256,) or ("32x64",)'
+            )
+        return tuple(str(size) if isinstance(size, str) else int(size) for size in listed)
 
     def _expect(self, kind: str, names: Iterable[str], known: Iterable[str]) -> None:
         for name in names:

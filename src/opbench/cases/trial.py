@@ -49,7 +49,8 @@ class Trial:
     def record(self, **observed: float | str) -> None:
         """Keeps what the check saw, such as a final cost, beside the timing."""
         for name, value in observed.items():
-            self._bench.observed[name] = value if isinstance(value, str) else float(value)
+            is_number = not isinstance(value, str) and np.isfinite(value)  # JSON has no NaN
+            self._bench.observed[name] = float(value) if is_number else str(value)
 
 
 class Bench:

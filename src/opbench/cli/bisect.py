@@ -10,10 +10,11 @@ from opbench.cli.common import threshold_option
 from opbench.cli.measuring import SuiteCommand, suite_options
 from opbench.errors import UsageError
 from opbench.paired.bisect import Search, State, judge_commit, measure
-from opbench.paired.compare import DEFAULT_THRESHOLD, Request
+from opbench.paired.compare import Request
 from opbench.paired.git import Repository, Revision
 from opbench.paired.progress import show_progress
 from opbench.reports import print_result
+from opbench.results.records import DEFAULT_THRESHOLD
 from opbench.results.text import printable
 
 
@@ -49,11 +50,15 @@ def command(good: str, bad: str, threshold: float | None, **options: Any) -> int
         _say("Choose ends at which the benchmarks run, or select fewer with `-- PYTEST_ARGS`.")
         return 3
 
+    explained = slowed
+
     def judge(commit: Revision) -> State:
+        nonlocal explained
         with show_progress() as on_progress:
-            state, why = judge_commit(replace(ends, only=slowed), commit, on_progress)
-        _say(f"{state:<6}  {commit.label}: {why}")
-        return state
+            step = judge_commit(replace(ends, only=slowed), commit, on_progress)
+        _say(f"{step.state:<6}  {commit.label}: {step.why}")
+        explained = step.slower or explained  # each bad commit is earlier than the last
+        return step.state
 
     search = Search(commits, good=-1, bad=len(commits) - 1)
     click.echo()
@@ -63,6 +68,9 @@ def command(good: str, bad: str, threshold: float | None, **options: Any) -> int
         _conclude(search, "The search was interrupted")
         return 3
     _conclude(search, "Some commits could not be judged")
+    if later := slowed - explained:
+        _say("\n  ".join(["It slows:", *sorted(explained)]))
+        _say("\n  ".join(["Not shown to be slower there, so bisect these on their own:", *sorted(later)]))
     return 1
 
 

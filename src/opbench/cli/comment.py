@@ -1,6 +1,7 @@
 """`opbench comment`"""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -34,10 +35,26 @@ def command(files: tuple[Path, ...], number: int | None) -> int:
         if number is None:
             event = read_event(os.environ)
             number = current_pull_request(github, event)
-            run_url = event.workflow_run.html_url if event.workflow_run else None
+            if number and (run := event.workflow_run):
+                run_url = run.html_url
+                comparison.notes += _notes(comparison, number, run.head_sha, run.conclusion)
         if number is None:
             click.echo("Posted nothing: the run is stale, as no open pull request has the measured head.")
         else:
             outcome = publish(github, number, render_markdown(comparison, run_url))
             click.echo(f"{outcome.capitalize()} the comment on pull request {number}.")
     return 0
+
+
+def _notes(comparison: Comparison, number: int, head_sha: str, conclusion: str | None) -> Iterator[str]:
+    """What the workflow's run shows, and its result files cannot."""
+    verdicts = {row.verdict for row in comparison.benchmarks}
+    if conclusion == "failure" and comparison.complete:
+        cause = ", for a slower benchmark or another cause" if "slower" in verdicts else ""
+        yield f"A job of this run failed{cause}. If it uploaded nothing, its benchmarks are missing here."
+    is_merged = comparison.head and comparison.head.commit not in (None, head_sha)
+    if is_merged and verdicts & {"slower", "faster"}:
+        yield (
+            f"The head is {head_sha[:12]} merged into the base. To reproduce a row, first run: "
+            f"git fetch origin pull/{number}/merge && git switch --detach FETCH_HEAD"
+        )

@@ -1,10 +1,12 @@
 """Option types and endings that several commands share."""
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
+from opbench.errors import UsageError
 from opbench.reports import print_result
 from opbench.results.files import check_writable, write_result
 from opbench.results.records import Comparison, Ranking
@@ -24,6 +26,11 @@ def writable_path(text: str) -> Path:
     path = Path(text).expanduser()
     check_writable(path)
     return path
+
+
+def refuse_overwriting(inputs: Iterable[Path], option: str, output: Path | None) -> None:
+    if output and output.exists() and any(map(output.samefile, inputs)):
+        raise UsageError(f"{option} {output} would overwrite a result file. Choose another name.")
 
 
 threshold_option = click.option(

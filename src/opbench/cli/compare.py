@@ -9,10 +9,10 @@ import click
 
 from opbench.cli.common import deliver, json_option, threshold_option
 from opbench.cli.measuring import SuiteCommand, suite_options
-from opbench.paired.compare import DEFAULT_THRESHOLD, Request, compare
+from opbench.paired.compare import Request, compare
 from opbench.paired.git import Repository, Revision
 from opbench.paired.progress import show_progress
-from opbench.results.records import Shard
+from opbench.results.records import DEFAULT_THRESHOLD, Shard
 
 
 def _shard(text: str) -> Shard:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from opbench.cli.common import deliver, json_option, threshold_option
+from opbench.cli.common import deliver, json_option, refuse_overwriting, threshold_option
 from opbench.results.saved_runs import read_saved_run
 from opbench.results.unpaired import compare_saved_runs
 
@@ -19,4 +19,6 @@ def command(old: Path, new: Path, threshold: float | None, json_path: Path | Non
 
     The result is unpaired, so changes under 2x are unsure unless you vouch for the machine with --threshold.
     """
-    return deliver(compare_saved_runs(read_saved_run(old), read_saved_run(new), threshold), json_path)
+    comparison = compare_saved_runs(read_saved_run(old), read_saved_run(new), threshold)
+    refuse_overwriting([old, new], "--json", json_path)
+    return deliver(comparison, json_path)

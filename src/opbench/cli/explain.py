@@ -11,8 +11,8 @@ from opbench.cli.filters import filter_options
 from opbench.investigate.explain import explain
 from opbench.investigate.explanation import explanation_document
 from opbench.investigate.messages import Selection
-from opbench.investigate.printing import print_document
 from opbench.paired.progress import show_progress
+from opbench.reports import print_document
 from opbench.results.files import write_result
 
 

@@ -3,8 +3,8 @@
 import click
 
 from opbench.investigate.listing import list_ops
-from opbench.investigate.printing import print_document
 from opbench.paired.progress import show_progress
+from opbench.reports import print_document
 
 
 @click.command("list")

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from opbench.cli.common import writable_path
-from opbench.errors import UsageError
+from opbench.cli.common import refuse_overwriting, writable_path
 from opbench.reports import RENDERERS, print_result
 from opbench.results.shards import read_merged
 from opbench.results.storage import write_text
@@ -21,8 +20,7 @@ from opbench.results.text import printable
 def command(files: tuple[Path, ...], format_name: str, output: Path | None) -> int:
     """Show a result file. Several FILEs are the shards of one comparison."""
     result = read_merged(files)
-    if output and output.exists() and any(output.samefile(file) for file in files):
-        raise UsageError(f"-o {output} would overwrite a result file. Choose another name.")
+    refuse_overwriting(files, "-o", output)
     if output:
         write_text(RENDERERS[format_name](result), output)
     elif format_name == "terminal":

@@ -59,7 +59,13 @@ class GitHub:
             "User-Agent": "opbench",
             "X-GitHub-Api-Version": "2022-11-28",
         }
-        self._http = httpx.Client(base_url=_api_url(environment), headers=headers, timeout=_TIMEOUT)
+        url = _api_url(environment)
+        try:
+            self._http = httpx.Client(base_url=url, headers=headers, timeout=_TIMEOUT)
+        except (OSError, ImportError, ValueError, httpx.InvalidURL) as error:
+            raise UsageError(  # without the error's text, since a proxy's address may hold a password
+                f"cannot set up HTTP ({type(error).__name__}). Check SSL_CERT_FILE and the proxy variables."
+            ) from None
 
     def __enter__(self) -> Self:
         return self

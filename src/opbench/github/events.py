@@ -30,6 +30,7 @@ class _WorkflowRun(Struct):
     head_repository: _Repository | None = None
     event: str = "pull_request"
     html_url: str | None = None
+    conclusion: str | None = None
 
 
 class Event(Struct):

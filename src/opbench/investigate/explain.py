@@ -88,7 +88,7 @@ def _add_profiles(explanation: Explanation, hosts: Hosts, on_progress: OnProgres
 def _profile(case: RankedCase, hosts: Hosts, trace: Path) -> Profile:
     hosted = HostedCase(hosts.running()[0], key_of(case))
     hosted.ask(verb="prepare")
-    calls = min(max(int(_PROFILED_SECONDS / time_of(case)), 1), _MOST_PROFILED_CALLS)
+    calls = min(max(int(_PROFILED_SECONDS / (time_of(case) * case.units)), 1), _MOST_PROFILED_CALLS)
     return msgspec.convert(hosted.ask(verb="profile", calls=calls, trace=str(trace)), Profile)
 
 

@@ -7,7 +7,7 @@ from opbench.investigate.estimate import ratio_between
 from opbench.investigate.explain import Explanation, key_of
 from opbench.investigate.messages import Cost, Profile
 from opbench.reports.model import Cell, Column, Document, Line, Section, Table
-from opbench.reports.ranking import case_name, race_title, ranking_document, setup_facts
+from opbench.reports.ranking import case_name, case_notes, race_title, ranking_document, setup_facts
 from opbench.reports.ranking_findings import grouped, is_on_floor, races
 from opbench.reports.units import ABSENT, format_seconds
 from opbench.results.records import RankedCase
@@ -20,7 +20,7 @@ _RESIDENT_RESOLUTION = 256 * 1024
 _LEGEND = [
     ("Dispatch floor", "the share that an empty call in the same framework and mode takes"),
     ("Peak memory", "what one call holds at most; ~ marks the coarser growth of resident memory"),
-    ("Own time", "per call of the op, without callees, and slowed by the profiler"),
+    ("Own time", "per whole call of the op, without callees, and slowed by the profiler"),
 ]
 _STAGE_LEGEND = ("Stages", "what each adds to the one before; in brackets when its interval includes zero")
 
@@ -41,7 +41,7 @@ def explanation_document(explanation: Explanation) -> Document:
 
 
 def _tables(race: Sequence[RankedCase], explanation: Explanation) -> Iterator[Table]:
-    columns = _columns("Case", "Per call", "Dispatch floor", "Peak memory")
+    columns = _columns("Case", f"Per {race[0].unit or 'call'}", "Dispatch floor", "Peak memory")
     yield Table("", columns, [_overview(case, explanation.profiles.get(key_of(case))) for case in race])
     staged = [case for case in race if case.seconds and key_of(case) in explanation.stages]
     if staged:
@@ -80,7 +80,7 @@ def _overview(case: RankedCase, profile: Profile | None) -> Line:
         Cell(share, tone="doubtful" if is_on_floor(case) else None),
         Cell(_peak_memory(profile) if profile else ABSENT),
     ]
-    return Line(cells, [note for note in [case.reason, *case.notes] if note], case.output)
+    return Line(cells, case_notes(case), case.output)
 
 
 def _peak_memory(profile: Profile) -> str:

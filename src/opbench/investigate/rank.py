@@ -58,9 +58,10 @@ def _ranked(measurement: Measurement, race: Race, device: str) -> Iterator[Ranke
             case.processes = times[key]
             # The low median belongs to a process that found the compile caches on disk filled.
             case.first_call = statistics.median_low(each["first_call"] for each in facts)
+            case.unit, case.units = facts[0].get("unit"), facts[0]["units"]
             if share := ratio_between(race.times(key.floor), times[key]):
-                case.floor = case.seconds * share.ratio / facts[0]["units"]
-            case.unit, case.observed = facts[0].get("unit"), facts[0].get("observed", {})
+                case.floor = case.seconds * share.ratio / case.units
+            case.observed = facts[0].get("observed", {})
             shares = measurement.phases[key]
             case.phases = {name: statistics.fmean(each.get(name, 0) for each in shares) for name in shares[0]}
             if facts[0].get("transfer") == "view":

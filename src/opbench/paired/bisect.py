@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from opbench.errors import UsageError
 from opbench.paired.compare import Request, compare
@@ -11,6 +11,12 @@ from opbench.paired.progress import OnProgress
 from opbench.results.records import Comparison
 
 State = Literal["good", "bad", "broken", "unsure"]
+
+
+class Step(NamedTuple):
+    state: State
+    why: str
+    slower: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -46,15 +52,16 @@ def measure(request: Request, on_progress: OnProgress) -> Comparison:
     return comparison
 
 
-def judge_commit(ends: Request, commit: Revision, on_progress: OnProgress) -> tuple[State, str]:
+def judge_commit(ends: Request, commit: Revision, on_progress: OnProgress) -> Step:
     """Compares a commit with the good end on the benchmarks in `ends.only`, and says why it is as it is."""
     try:
         rows = measure(replace(ends, head=commit), on_progress).benchmarks
     except UsageError as error:  # it does not build or collect
-        return "broken", str(error)
+        return Step("broken", str(error))
     if slower := [row for row in rows if row.verdict == "slower"]:
-        return "bad", f"{max(row.ratio or 0 for row in slower):.2f}× the good commit's time"
+        why = f"{max(row.ratio or 0 for row in slower):.2f}× the good commit's time"
+        return Step("bad", why, frozenset(row.id for row in slower))
     if all(row.verdict in ("same", "faster") for row in rows):
-        return "good", "no slower than the good commit"
+        return Step("good", "no slower than the good commit")
     doubt = next(row for row in rows if row.verdict not in ("same", "faster"))
-    return "unsure" if doubt.verdict == "unsure" else "broken", doubt.reason or doubt.verdict
+    return Step("unsure" if doubt.verdict == "unsure" else "broken", doubt.reason or doubt.verdict)

@@ -13,9 +13,8 @@ from opbench.paired.schedule import Schedule
 from opbench.paired.scratch import scratch_folder
 from opbench.paired.side import Inventory
 from opbench.paired.suite import Suite, find_python, install_worker
-from opbench.results.records import Comparison, Row, Shard, SideName, Source
+from opbench.results.records import DEFAULT_THRESHOLD, Comparison, Row, Shard, SideName, Source
 
-DEFAULT_THRESHOLD = 5.0
 DEFAULT_TIMEOUT = 300.0
 
 

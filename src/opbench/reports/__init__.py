@@ -26,7 +26,11 @@ def build_document(result: Comparison | Ranking) -> Document:
 
 def render_terminal(result: Comparison | Ranking, width: int, color: bool, full: bool = False) -> str:
     """The terminal report, ending in a newline. `full` also lists the rows that did not change."""
-    text = terminal_text(build_document(result), width, full)
+    return _render(build_document(result), width, color, full)
+
+
+def _render(document: Document, width: int, color: bool, full: bool) -> str:
+    text = terminal_text(document, width, full)
     if not color:
         return text.plain + "\n"
     buffer = io.StringIO()
@@ -36,9 +40,13 @@ def render_terminal(result: Comparison | Ranking, width: int, color: bool, full:
 
 
 def print_result(result: Comparison | Ranking, full: bool = False) -> None:
+    print_document(build_document(result), full)
+
+
+def print_document(document: Document, full: bool = True) -> None:
     console = Console()
     width = console.width if console.is_terminal else _FILE_WIDTH
-    report = render_terminal(result, width, bool(console.color_system) and not console.no_color, full)
+    report = _render(document, width, bool(console.color_system) and not console.no_color, full)
     # An ASCII or legacy console has no µ.
     sys.stdout.write(report.encode(console.encoding, "backslashreplace").decode(console.encoding))
     sys.stdout.flush()

@@ -1,12 +1,13 @@
 """Arranges a comparison as a document: what changed first, the rest folded."""
 
 import re
+import shlex
 from collections import Counter
 
 from opbench.reports.model import Cell, Column, Document, Line, Prominence, Section, Table, Tone
 from opbench.reports.reproduce import reproduce_command
 from opbench.reports.units import ABSENT, format_change, format_machine, format_ratio, format_seconds
-from opbench.results.records import Comparison, Row, Source
+from opbench.results.records import DEFAULT_THRESHOLD, Comparison, Row, Source
 
 # In order of appearance. "suspect" holds the unsure rows whose estimate is past the threshold.
 _GROUPS: dict[str, tuple[str, Prominence]] = {
@@ -63,7 +64,7 @@ def _on_gpu(row: Row) -> bool:
 
 
 def _group(comparison: Comparison, row: Row) -> str:
-    past_threshold = _largest_change_first(row) < 1 / (1 + (comparison.threshold or 5) / 100)
+    past_threshold = _largest_change_first(row) < 1 / (1 + (comparison.threshold or DEFAULT_THRESHOLD) / 100)
     return "suspect" if row.verdict == "unsure" and past_threshold else row.verdict
 
 
@@ -125,6 +126,9 @@ def _facts(comparison: Comparison) -> list[tuple[str, str]]:
     facts = [(label, _describe(source)) for label, source in sources if source]
     if comparison.threshold is not None:
         facts.append(("Threshold", f"{comparison.threshold:g}%"))
+    # The command that reproduces a row leaves these out, since a stranger's file could choose them.
+    if any(word.startswith("-") and not word.startswith("--opbench") for word in comparison.pytest_args):
+        facts.append(("Pytest arguments", shlex.join(comparison.pytest_args)))
     machines = [comparison.machine, *comparison.other_machines]
     facts += [("Hardware", text) for machine in machines if machine and (text := format_machine(machine))]
     facts += [

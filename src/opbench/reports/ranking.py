@@ -43,6 +43,10 @@ def case_name(case: RankedCase) -> str:
     return f"{case.framework} {case.mode} {case.variant}"
 
 
+def case_notes(case: RankedCase) -> list[str]:
+    return [note for note in [case.reason, *case.notes, _phases(case), _observed(case)] if note]
+
+
 def race_title(case: RankedCase) -> str:
     return f"{case.op}, size {case.size}, {case.device}"
 
@@ -100,8 +104,7 @@ def _line(case: RankedCase, race: Sequence[RankedCase], place: int | None, tied:
         Cell(_pay_off(calls, case.unit or "call"), calls),
         Cell(", ".join(filter(marks.get, marks)), tone="bad" if marks["failed"] else "doubtful"),
     ]
-    notes = [case.reason, *case.notes, _phases(case), _observed(case)]
-    return Line(cells, [note for note in notes if note], case.output)
+    return Line(cells, case_notes(case), case.output)
 
 
 def _phases(case: RankedCase) -> str:

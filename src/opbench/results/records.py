@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Verdict = Literal["slower", "faster", "same", "unsure", "added", "removed", "skipped", "failed"]
+DEFAULT_THRESHOLD = 5.0
 SideName = Literal["base", "head"]
 # The upper bound also keeps out NaN and infinity.
 Quantity = Annotated[float, Meta(ge=0, le=1e100)]
@@ -105,6 +106,8 @@ class RankedCase(Struct, kw_only=True):
     """Seconds per call in each process. Entries at one index were interleaved, across an op's cases."""
     unit: str | None = None
     """When present, `seconds`, `floor` and `processes` are for one of these, such as a frame, not a call."""
+    units: Annotated[int, Meta(ge=1)] = 1
+    """How many of them a call does."""
     phases: dict[str, Quantity] = {}
     """The share of the time that each phase took."""
     observed: dict[str, float | str] = {}

@@ -63,7 +63,7 @@ def _merge(files: list[_File]) -> Comparison:
         parts[0],
         complete=not gaps and all(part.complete for part in parts),
         interrupted=any(part.interrupted for part in parts),
-        benchmarks=_merge_rows(files) if len(files) > 1 else parts[0].benchmarks,
+        benchmarks=_rows_of_runs(list(runs.values())) if len(files) > 1 else parts[0].benchmarks,
         machine=machines[0] if machines else None,
         other_machines=machines[1:],
         shard=None,
@@ -109,7 +109,21 @@ def _check_run(run: list[_File], is_only_run: bool) -> Iterator[str]:
         yield f"Missing shard{'s' * (len(missing) > 1)}{which}: {', '.join(missing)}."
 
 
-def _merge_rows(files: list[_File]) -> list[Row]:
+def _rows_of_runs(runs: list[list[_File]]) -> list[Row]:
+    """A benchmark that several runs measured, such as on a CPU and a GPU runner, has a row for each."""
+    found: dict[str, list[tuple[str, Row]]] = defaultdict(list)
+    for run in runs:
+        for row in _rows_of_shards(run):
+            found[row.id].append((shlex.join(run[0].comparison.pytest_args), row))
+    rows = []
+    for versions in found.values():
+        kept = [(arguments, row) for arguments, row in versions if row.verdict != "skipped"] or versions[:1]
+        for arguments, row in kept:
+            rows.append(replace(row, notes=[*row.notes, f"in the run of {arguments}"]) if kept[1:] else row)
+    return rows
+
+
+def _rows_of_shards(files: list[_File]) -> list[Row]:
     """Rows without a measurement may recur: every shard meets a module that is skipped or broken."""
     kept: dict[str, tuple[Path, Row]] = {}
     for path, comparison in files:

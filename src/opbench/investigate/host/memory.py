@@ -4,16 +4,18 @@ import ctypes
 import platform
 import re
 import tracemalloc
+from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path
 
 from opbench.investigate.host.tracers import Work, torch_events
 
 
-def allocated_peak(work: Work, framework: str, folder: Path) -> int | None:
+def allocated_peak(fresh_call: Callable[[], Work], framework: str, folder: Path) -> int | None:
     """Python objects, NumPy arrays and torch tensors. TensorFlow and JAX do not report theirs."""
     if framework in ("tensorflow", "jax"):
         return None
+    work = fresh_call()
     tracemalloc.start()
     try:
         work()
@@ -21,7 +23,7 @@ def allocated_peak(work: Work, framework: str, folder: Path) -> int | None:
     finally:
         tracemalloc.stop()
     if framework == "torch":
-        events = torch_events(work, folder, profile_memory=True)
+        events = torch_events(fresh_call(), folder, profile_memory=True)
         changes = sorted(
             (each["ts"], each["args"]["Bytes"]) for each in events if each.get("name") == "[memory]"
         )

@@ -51,7 +51,7 @@ def profile(prepared: Prepared, calls: int, trace: Path) -> Profile:
     return Profile(
         operators=_per_call([own_times(events) for events in recordings], calls) if recordings else None,
         functions=_per_call(_sessions(profiled), calls),
-        allocated_bytes=allocated_peak(fresh_call(), framework, trace.parent),
+        allocated_bytes=allocated_peak(fresh_call, framework, trace.parent),
         resident_bytes=resident_peak(fresh_call()) if prepared.extra_info["device"] == "cpu" else None,
     )
 
