@@ -67,6 +67,8 @@ def no_false_alarm(comparison: Comparison) -> Answer:
         return Answer(Verdict.DOES_NOT_HOLD, measured, ", ".join(map(short_id, alarms)))
     if not comparison.complete:
         return Answer(Verdict.CANNOT_TELL, measured, "the comparison is incomplete")
+    if not any(row.verdict == "same" for row in timed):
+        return Answer(Verdict.CANNOT_TELL, measured, "no row was decided")
     return Answer(Verdict.HOLDS, measured)
 
 
@@ -84,9 +86,12 @@ def changes(comparison: Comparison) -> str:
     if not (old and new):
         raise NotRun("the two interpreters do not have different versions of torch")
     summary = f"The core ops' torch cases, from {old} to {new}, at a threshold of {comparison.threshold:g}%: "
+    summary += f"{tally(comparison)}."
+    if old.partition("+")[2] != new.partition("+")[2]:
+        summary += " The two are also different builds, so a change may come from the build, not the release."
     rows = sorted(flagged(comparison), key=lambda row: row.ratio, reverse=True)
     header = ["Case", old, new, "Ratio", "Interval", "Verdict"]
-    return f"{summary}{tally(comparison)}.\n\n" + (table(header, map(cells, rows)) if rows else "")
+    return f"{summary}\n\n{table(header, map(cells, rows))}" if rows else summary
 
 
 SECTIONS = [
