@@ -10,6 +10,7 @@ from findings.claims import (
     Command,
     Pick,
     Report,
+    Rule,
     Section,
     about,
     at_least,
@@ -22,7 +23,7 @@ from opbench.reports.ranking_findings import time_of
 from opbench.reports.units import format_seconds
 from opbench.results.records import Ranking
 
-SHAPES = ("32x64", "512x1024", "4096x4096", "8192x8192")
+SHAPES = ("32x64", "512x1024", 4096, 8192)
 # The cheapest task, in which a framework's overhead weighs most.
 PENDULUM = "InvertedPendulum"
 TASKS = f"--size {PENDULUM} --size Coinrun --device cpu"
@@ -42,24 +43,27 @@ POLICIES = Command(
 )
 
 
-def matvec(framework: str, mode: str = "eager", shape: str = SHAPES[0]) -> Pick:
+def matvec(framework: str, mode: str = "eager", shape: int | str = SHAPES[0]) -> Pick:
     return Pick("matvec", framework, mode, size=shape)
 
 
-def jax_wins_at(shape: str) -> Callable[[Ranking], Answer]:
+def jax_wins_at(shape: int | str) -> Callable[[Ranking], Answer]:
     return ratio(matvec("autograd", shape=shape), matvec("jax", ANY, shape), at_least(1))
 
 
-def against_torch(question: str, published: str, pick: Pick, rule, command: Command = ROLLOUTS) -> Claim:
+def against_torch(
+    question: str, published: str, pick: Pick, rule: Rule, command: Command = ROLLOUTS
+) -> Claim:
     torch = replace(pick, framework="torch", mode="eager", variant="plain")
     return Claim(question, published, command, ratio(pick, torch, rule))
 
 
 def by_shape(ranking: Ranking) -> str:
-    def row(shape: str) -> list[object]:
+    def row(shape: int | str) -> list[object]:
         autograd = matvec("autograd", shape=shape)
         ratios = [measure_ratio(ranking, matvec("jax", mode, shape), autograd) for mode in ("eager", "jit")]
-        return [shape, format_seconds(time_of(autograd.find(ranking))), *ratios]
+        name = f"{shape}x{shape}" if isinstance(shape, int) else shape
+        return [name, format_seconds(time_of(autograd.find(ranking))), *ratios]
 
     return table(["Matrix", "Autograd", "Eager JAX over that", "`jax.jit` over that"], map(row, SHAPES))
 
@@ -96,8 +100,8 @@ SECTIONS = [
                 MATVEC,
                 ratio(matvec("jax", "jit"), matvec("jax"), at_least(1)),
             ),
-            Claim("Does JAX beat Autograd at 4096²?", "from about 4096²", MATVEC, jax_wins_at("4096x4096")),
-            Claim("Does it at 8192²?", "from about 4096²", MATVEC, jax_wins_at("8192x8192")),
+            Claim("Does JAX beat Autograd at 4096²?", "from about 4096²", MATVEC, jax_wins_at(4096)),
+            Claim("Does it at 8192²?", "from about 4096²", MATVEC, jax_wins_at(8192)),
             against_torch(
                 "Is an MLP rollout slower in eager JAX than in torch?",
                 "11–16×",

@@ -6,6 +6,9 @@ from findings.claims import Command, Section
 
 MODULES: list[str] = [
     # Keep one name a line.
+    "lac",
+    "rollouts",
+    "small_models",
     "rl",
 ]
 

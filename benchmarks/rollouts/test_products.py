@@ -8,17 +8,20 @@ ROWS = (1, 32, 512, 4096, 8192)
 COLUMNS = (64, 256, 1024, 4096, 8192)
 TOLERANCE = 1e-4  # The entries are float32 sums of up to 8192 terms.
 PROBES = 8
+# A number is a square, so any square can be asked for. 8192 has to be: `opbench run` holds a matrix for
+# each case, and would take 5 GB.
+SHAPES = (*(f"{rows}x{columns}" for rows in ROWS for columns in COLUMNS if rows != columns), 4096)
 
 
 def uniform(rng: np.random.Generator, *shape: int) -> np.ndarray:
-    """Drawn as float32 and centred in place, since the largest matrix takes 256 MB."""
+    """Drawn as float32 and centred in place, since a matrix can take hundreds of MB."""
     values = rng.random(shape, np.float32)
     values -= 0.5
     return values
 
 
 def matrix_and_column(rng, size):
-    rows, columns = map(int, size.split("x"))
+    rows, columns = (size, size) if isinstance(size, int) else map(int, size.split("x"))
     return uniform(rng, rows, columns), uniform(rng, columns, 1)
 
 
@@ -41,7 +44,7 @@ matvec = Op(
     reference=lambda matrix, column: matrix @ column,
     tolerance=TOLERANCE,
     sizes=("32x64",),
-    full_sizes=tuple(f"{rows}x{columns}" for rows in ROWS for columns in COLUMNS),
+    full_sizes=SHAPES,
 )
 matmul = Op(
     "matmul",
