@@ -20,7 +20,7 @@ from findings.claims import (
     table,
 )
 from opbench.reports.ranking_findings import time_of
-from opbench.reports.units import format_seconds
+from opbench.reports.units import ABSENT, format_seconds
 from opbench.results.records import Ranking
 
 SHAPES = ("32x64", "512x1024", 4096, 8192)
@@ -75,7 +75,8 @@ def by_case(ranking: Ranking, phases: tuple[str, ...] = ()) -> str:
             pick = Pick(case.op, case.framework, case.mode, case.variant)
             times = [case.seconds * replace(pick, phase=phase).share(case) for phase in (*phases, None)]
             name = f"`{case.framework} {case.mode} {case.variant}`"
-            over_torch = measure_ratio(ranking, pick, Pick(case.op, "torch"))
+            torch = Pick(case.op, "torch")
+            over_torch = ABSENT if pick == torch else measure_ratio(ranking, pick, torch)
             rows.append([case.size, name, *map(format_seconds, times), over_torch])
     return table(["Task", "Case", *map(str.capitalize, phases), "Time", "Over eager torch"], rows)
 
