@@ -46,10 +46,21 @@ loop_in_r <- function(model, optimizer, x, y, mse_loss) {
 # A binding is a function that makes a fresh model, and returns the function that trains it.
 through_reticulate <- function(loop_in_python) {
   require_that("R's reticulate package", reticulate::py_config())
+  # R has loaded its own BLAS, often the unoptimised reference one. Linux would bind torch's matrix
+  # products to that, and the case would time another BLAS and not the binding.
+  reticulate::py_run_string(paste(
+    "import os, sys",
+    "flags = sys.getdlopenflags()",
+    "sys.setdlopenflags(flags | getattr(os, 'RTLD_DEEPBIND', 0))",
+    "import torch",
+    "sys.setdlopenflags(flags)",
+    sep = "\n"
+  ))
   torch <- reticulate::import("torch")
   torch$set_num_threads(threads)
   helpers <- reticulate::py_run_file(arguments$helpers)
   model <- helpers$network(as.list(widths))
+  torch$optim$Adam(model$parameters()) # The first one imports for seconds, which is start-up too.
   write_outcome <- helpers$write_outcome
   train_with_phases <- helpers$train_with_phases
   mse_loss <- torch$nn$functional$mse_loss
