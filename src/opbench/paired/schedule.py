@@ -15,7 +15,7 @@ from opbench.results.records import Shard, SideName
 from opbench.stats import Judge
 
 # How long the slices of a noisy benchmark may go on, in one pair.
-_LEAST_SECONDS, _MOST_SECONDS = 0.15, 1.5
+_LEAST_SECONDS, _MOST_SECONDS = 0.15, 5
 
 
 class Schedule:

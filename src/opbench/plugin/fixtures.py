@@ -1,5 +1,6 @@
 """The fixtures `measure` and `case`."""
 
+import time
 from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
@@ -16,8 +17,10 @@ if TYPE_CHECKING:
 _BENCHMARK = pytest.StashKey[Any]()
 # Anyone's float32 code, against a result that may have been summed in another order.
 _MEASURE_TOLERANCE = 1e-4
-# A case that is slow, or needs a setup, is timed call by call: for about this long, within these rounds.
-_SLOW_SECONDS, _ROUNDS_SECONDS = 0.2, 0.5
+# A case that is slow, or needs a setup, is timed call by call. The rounds last half as long as preparing
+# did, within these bounds, because a comparison that needs more must prepare the case again.
+_SLOW_SECONDS = 0.2
+_LEAST_SECONDS, _MOST_SECONDS = 0.5, 4.0
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 200
 
 
@@ -68,21 +71,23 @@ class CaseFixture:
         from opbench.cases import prepare
 
         benchmark = self._benchmark
+        start = time.perf_counter()
         with closing(prepare(self._case, self._threads)) as prepared:
             meter = prepared.meter
             per_unit = f", per {meter.unit}" if meter.unit else ""
             benchmark.group = benchmark.group or f"{self._case.op.name} {self.size}{per_unit}"
             benchmark.extra_info.update(prepared.extra_info)
-            self._time(prepared)
+            self._time(prepared, preparing_seconds=time.perf_counter() - start)
         if phases := meter.shares():
             benchmark.extra_info["phases"] = phases
         if benchmark.stats and meter.units > 1:
             rounds = benchmark.stats.stats.data
             rounds[:] = [seconds / meter.units for seconds in rounds]
 
-    def _time(self, prepared: "Prepared") -> None:
+    def _time(self, prepared: "Prepared", preparing_seconds: float) -> None:
         if prepared.setup or prepared.rough_seconds > _SLOW_SECONDS:
-            rounds = min(max(round(_ROUNDS_SECONDS / prepared.rough_seconds), _FEWEST_ROUNDS), _MOST_ROUNDS)
+            seconds = min(max(preparing_seconds / 2, _LEAST_SECONDS), _MOST_SECONDS)
+            rounds = min(max(round(seconds / prepared.rough_seconds), _FEWEST_ROUNDS), _MOST_ROUNDS)
             self._benchmark.pedantic(prepared.call, setup=prepared.setup, rounds=rounds)
         else:
             self._benchmark(prepared.call)
