@@ -9,12 +9,17 @@ from opbench import Trial
 
 FEATURES = 20
 WIDTH, BATCH, STEPS = 10, 200, 50
-RATE, BETA_1, BETA_2 = 1e-3, 0.9, 0.999
+BETA_1, BETA_2 = 0.9, 0.999
 EPSILON, KERAS_EPSILON = 1e-8, 1e-7
 # Large problems take fewer steps, so that a call stays under a second. Times are given per step.
-_FEWEST_STEPS, _MULTIPLICATIONS_A_CALL = 4, 5e8
+_FEWEST_STEPS, _MULTIPLICATIONS_A_CALL = 4, 1.1e9
 
 Arrays = list[np.ndarray]
+
+
+def rate_for(width: int) -> float:
+    """At a narrow network's rate a wide one oscillates, and magnifies rounding past what the check allows."""
+    return 1e-3 * WIDTH / max(width, WIDTH)
 
 
 def draw_parameters(rng: np.random.Generator, width: int, outputs: int) -> Arrays:
@@ -59,6 +64,7 @@ def train(
     """The last step's loss, and the parameters after it."""
     parameters = [each.copy() for each in parameters]
     means, squares = ([np.zeros_like(each) for each in parameters] for _ in range(2))
+    rate = rate_for(len(parameters[1]))
     for step in range(1, steps + 1):
         loss, gradients = loss_and_gradients(parameters, x, y)
         bias_1, bias_2 = 1 - BETA_1**step, 1 - BETA_2**step
@@ -67,7 +73,7 @@ def train(
         for parameter, gradient, mean, square in zip(parameters, gradients, means, squares, strict=True):
             mean += (1 - BETA_1) * (gradient - mean)
             square += (1 - BETA_2) * (gradient * gradient - square)
-            parameter -= RATE / bias_1 * mean / (np.sqrt(square / bias_2) + epsilon)
+            parameter -= rate / bias_1 * mean / (np.sqrt(square / bias_2) + epsilon)
     return loss, parameters
 
 
@@ -93,7 +99,7 @@ def check_training(trial: Trial) -> None:
         assert [each.shape for each in trained] == [each.shape for each in start], "wrong parameter shapes"
         for index, (got, want, first) in enumerate(zip(trained, expected, start, strict=True)):
             # Rounding can flip a ReLU for one sample, and Adam magnifies that in a unit that seldom fires.
-            # So the error is averaged. NumPy in float32 was off by 0.5% at worst, over 186 draws.
+            # So the error is averaged over the array.
             error, update = abs(got - want).mean(), abs(want - first).mean()
             assert error <= 0.01 * update, (
                 f"in the {call} call, parameter {index} is off by {error:.2g}, of an update of {update:.2g}"

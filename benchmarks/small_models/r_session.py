@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from .mlp import RATE, Arrays
+from .mlp import Arrays, rate_for
 
 _HERE = Path(__file__).parent
 
@@ -28,7 +28,7 @@ class RSession:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         self._problem, self._outcome, self._log = folder / "problem", folder / "outcome", folder / "log"
         files = [_HERE / "torch_mlp.py", self._problem, self._outcome]
-        numbers = [threads, steps, ",".join(map(str, widths)), RATE]
+        numbers = [threads, steps, ",".join(map(str, widths)), rate_for(widths[1])]
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
                 ["Rscript", _HERE / "train.R", variant, *files, *map(str, numbers)],

@@ -7,7 +7,7 @@ import numpy as np
 
 from opbench import Op
 
-from .mlp import RATE, WIDTH, check_training, training_problem
+from .mlp import WIDTH, check_training, rate_for, training_problem
 from .r_session import RSession
 
 mlp_train = Op(
@@ -29,7 +29,9 @@ def torch_training(**options):
         def start_afresh():
             nonlocal optimizer
             torch_mlp.load(model, parameters)
-            optimizer = torch.optim.Adam(model.parameters(), **{"lr": RATE, **options})
+            optimizer = torch.optim.Adam(
+                model.parameters(), **{"lr": rate_for(len(parameters[1])), **options}
+            )
 
         before_each(start_afresh)
         meter.count(steps, "step")
@@ -87,7 +89,7 @@ for _variant in ("reticulate", "python_from_r", "r_torch"):
 def _(tf, parameters, steps, *, compile, before_each, meter):
     from .keras_mlp import network
 
-    model, optimizer = network(parameters), tf.keras.optimizers.Adam(RATE)
+    model, optimizer = network(parameters), tf.keras.optimizers.Adam(rate_for(len(parameters[1])))
     variables = model.trainable_variables
     optimizer.build(variables)
     # New variables would need a new trace, so the old ones get their first values back.
@@ -128,7 +130,7 @@ def optax_adam(parameters):
     """The first state, and the function from the parameters, a state and gradients to the next two."""
     import optax
 
-    optimizer = optax.adam(RATE)
+    optimizer = optax.adam(rate_for(len(parameters[1])))
 
     def update(parameters, state, gradients):
         updates, state = optimizer.update(gradients, state)
