@@ -130,3 +130,11 @@ def test_a_workload_is_saved_per_unit_with_its_phases_and_cleaned_up(pytester, r
     assert 0.009 <= row["stats"]["min"] * 10**6 < 9000  # per call, it would be above the upper bound
     assert list(row["extra_info"]["phases"]) == ["wait"]
     assert (pytester.path / "closed").exists()
+
+
+def test_an_op_of_the_full_tier_is_left_out_with_a_hint(pytester, run):
+    pytester.makepyfile(OP.format(more="twice.sizes = ()"))
+    result = run()
+    result.assert_outcomes(deselected=1)
+    assert "opbench left out 1 op: add --opbench-full" in result.outlines
+    run("--opbench-full").assert_outcomes(passed=1)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 CASE = pytest.StashKey["Case"]()
 _CASES = pytest.StashKey[dict[tuple[object, str], "Case"]]()
+_LEFT_OUT = pytest.StashKey[int]()
 _AXES = {"framework": tuple(frameworks.MODES), "device": frameworks.DEVICES, "mode": frameworks.ALL_MODES}
 
 
@@ -49,6 +50,7 @@ def _asked(config: pytest.Config) -> dict[str, list[str]]:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.stash[_CASES] = {}
+    config.stash[_LEFT_OUT] = 0
     asked = _asked(config)
     if config.getoption("opbench_threads") or asked["device"]:  # Looking for a GPU starts frameworks.
         set_thread_environment(thread_count(config))
@@ -66,26 +68,23 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("case", [case.id for case in cases], indirect=True)
 
 
+@pytest.hookimpl(trylast=True)  # After -k, so that only ops that were wanted count as left out.
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     asked = _asked(config)
     kept, dropped = [], []
     for item in items:
-        case = _case_of(item)
-        if case:
-            item.stash[CASE] = case
-        if case and any(names and getattr(case, axis) not in names for axis, names in asked.items()):
-            dropped.append(item)
-        else:
-            kept.append(item)
+        is_wanted = True
+        if isinstance(item, pytest.Function) and (op := getattr(item.function, "opbench_op", None)):
+            if case := config.stash[_CASES].get((op, str(item.callspec.params["case"]))):
+                item.stash[CASE] = case
+                is_wanted = all(not names or getattr(case, axis) in names for axis, names in asked.items())
+            elif op.list_cases(full=True):  # pytest's placeholder for a test without parameters
+                config.stash[_LEFT_OUT] += 1
+                is_wanted = False
+        (kept if is_wanted else dropped).append(item)
     if dropped:
         config.hook.pytest_deselected(items=dropped)
         items[:] = kept
-
-
-def _case_of(item: pytest.Item) -> "Case | None":
-    if isinstance(item, pytest.Function) and (op := getattr(item.function, "opbench_op", None)):
-        return item.config.stash[_CASES].get((op, str(item.callspec.params["case"])))
-    return None
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
@@ -102,3 +101,5 @@ def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None
     )
     for reason, count in reasons.items():
         terminalreporter.line(f"opbench skipped {count} case{'s' * (count != 1)}: {reason}", yellow=True)
+    if count := terminalreporter.config.stash[_LEFT_OUT]:
+        terminalreporter.line(f"opbench left out {count} op{'s' * (count != 1)}: add --opbench-full")
