@@ -17,11 +17,13 @@ def product_shapes(n):
 
 
 def draw_factors(rng, size):
-    return ([[rng.standard_normal((n, k)), rng.standard_normal((k, m))] for n, k, m in product_shapes(size)],)
+    """One array of each shape. The step, too, reads most of its arrays several times, from the cache."""
+    shapes = {shape for n, k, m in product_shapes(size) for shape in [(n, k), (k, m)]}
+    return size, {shape: rng.standard_normal(shape) for shape in sorted(shapes)}
 
 
-def products(factors):
-    return [left @ right for left, right in factors]
+def products(size, factors):
+    return [factors[n, k] @ factors[k, m] for n, k, m in product_shapes(size)]
 
 
 lac_products = Op(
@@ -29,12 +31,18 @@ lac_products = Op(
 )
 
 
+# Only where BLAS is called directly, into arrays that exist. A compiler would merge products of equal shapes.
 @lac_products.implement("numpy")
 @lac_products.implement("torch", modes="eager")
-@lac_products.implement("tensorflow", modes="graph")
-@lac_products.implement("jax", modes="jit")
-def _(module):
-    return products
+def _(module, size, *, device):
+    placement = {} if module.__name__ == "numpy" else {"device": device}
+    work = [
+        ((n, k), (k, m), module.empty((n, m), dtype=module.float32, **placement))
+        for n, k, m in product_shapes(size)
+    ]
+    return lambda factors: [
+        module.matmul(factors[left], factors[right], out=out) for left, right, out in work
+    ]
 
 
 @lac_products.cases
