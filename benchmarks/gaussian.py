@@ -47,11 +47,11 @@ def check_draws(trial, recover=lambda output, mu, std: output):
         mu, std = trial.inputs
         draws = [recover(trial.call(), mu, std) for _ in range(max(2, math.ceil(_MIN_DRAWS / mu.size)))]
         assert draws[0].shape == mu.shape, f"a draw has shape {draws[0].shape}, expected {mu.shape}"
-        _check_standard_normal((np.array(draws) - mu) / std)
+        check_standard_normal((np.array(draws) - mu) / std)
         trial.redraw()
 
 
-def _check_standard_normal(z):
+def check_standard_normal(z):
     inside = math.erf(math.sqrt(0.5))
     # Each has mean 0 and variance 1 for independent standard normals.
     statistics = {

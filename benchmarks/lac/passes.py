@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..common import ACTION, OBSERVATION
-from ..gaussian import _check_standard_normal, recover_from_squashed
+from ..gaussian import check_standard_normal, recover_from_squashed
 from . import reference
 from .problem import ACTOR, ACTOR_LAYERS, CRITIC, CRITIC_LAYERS, LOG_STD_BIAS, draw_layers, draw_networks
 
@@ -55,4 +55,4 @@ def check_policy(trial, recover=recover_from_squashed):
         std = np.exp(log_std)
         draws.append((recover(trial.call(), mu, std) - mu) / std)
         trial.redraw()
-    _check_standard_normal(np.array(draws))
+    check_standard_normal(np.array(draws))
