@@ -81,7 +81,7 @@ def training_runs(ranking: Ranking) -> str:
         return [name(case), format_seconds(case.seconds), *shares, f"{seen['updates']:.0f}", cost]
 
     header = ["Case", "Per update", *(phase.capitalize() for phase in PHASES), "Updates", "Mean cost"]
-    return "The cost is that of the first and the last 1,000 steps.\n\n" + table(
+    return "The cost is that of the first 1,000 steps and of the last third of the run.\n\n" + table(
         header, map(row, fastest_first(ranking, "lac_train"))
     )
 

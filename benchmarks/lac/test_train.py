@@ -4,6 +4,7 @@ import time
 from functools import partial
 
 import numpy as np
+import pytest
 
 from opbench import Op
 
@@ -55,7 +56,8 @@ def check_run(trial):
 
     trial.record(steps=len(costs), updates=cycles * expected.updates, run_seconds=round(seconds, 1))
     if is_whole:
-        first, last = float(np.mean(costs[:FIRST_UPDATE])), float(np.mean(costs[-FIRST_UPDATE:]))
+        # A third of the run, because an agent that has learned can relapse for an episode or two.
+        first, last = float(np.mean(costs[:FIRST_UPDATE])), float(np.mean(costs[-len(costs) // 3 :]))
         assert last < first / 2, (
             f"the agent does not learn: its mean cost went from {first:.3g} to {last:.3g}"
         )
@@ -87,5 +89,9 @@ for way, modes in {
 
 
 @lac_train.cases
+@pytest.mark.filterwarnings("ignore:Benchmark fixture was not used")
 def test_lac_train(case):
+    _, seed = RUNS[case.size]
+    if seed and case.variant != "tuned" and case.mode != "jit":
+        pytest.skip(f"slow agents train on seed 0 only: use `opbench run lac_train --size {case.size}`")
     case.measure()
