@@ -100,7 +100,7 @@ def speed_ups(learn: Ranking, train: Ranking, parts: Ranking) -> str:
         ("torch: `torch.compile` on the losses", learn, step, replace(step, mode="compile")),
         ("torch: flat weights and a hand-written backward", learn, step, replace(step, variant="tuned")),
         (
-            "torch: that, compiled whole with the C++ wrapper",
+            "torch: the tuned step, compiled with the C++ wrapper",
             learn,
             step,
             torch(step.op, "compile", "tuned_cpp"),

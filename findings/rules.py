@@ -42,7 +42,8 @@ class Rule:
     def __str__(self) -> str:
         if self.most == math.inf:
             return f"at least {self.least:.4g}×"
-        return f"within {self.least:.3g}–{self.most:.3g}×" if self.least else f"at most {self.most:.4g}×"
+        most = float(f"{self.most:.3g}")  # so that 1250 prints without an exponent
+        return f"within {self.least:.3g}–{most:g}×" if self.least else f"at most {self.most:.4g}×"
 
 
 def about(least: float, most: float | None = None) -> Rule:
