@@ -10,24 +10,9 @@ from opbench.paired.git import Repository, Revision, git, git_paths
 
 MOST_LOCAL_DATA_BYTES = 256 * 2**20
 _EXTENSION_SUFFIXES = {".so", ".pyd"}
-_CODE_SUFFIXES = {
-    *(
-        ".py",
-        ".pyc",
-        ".c",
-        ".cpp",
-        ".h",
-        ".o",
-        ".a",
-        ".so",
-        ".dll",
-        ".dylib",
-        ".exe",
-        ".wasm",
-        ".jar",
-        ".class",
-    )
-}
+_SOURCE_SUFFIXES = {".py", ".c", ".cpp", ".h"}
+_BUILT_SUFFIXES = {".pyc", ".o", ".a", ".so", ".dll", ".dylib", ".exe", ".wasm", ".jar", ".class"}
+_CODE_SUFFIXES = _SOURCE_SUFFIXES | _BUILT_SUFFIXES
 _GENERATED_FOLDERS = {"__pycache__", "build", "_build", "dist", "target", "node_modules", "htmlcov"}
 # Written at install time by setuptools-scm and its like, and needed to import the package.
 _VERSION_FILES = {"_version.py", "version.py", "__version__.py"}
