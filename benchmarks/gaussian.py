@@ -85,11 +85,15 @@ def check_log_prob(log_prob, expected, slack=0.0):
     assert (error <= 1e-5 * (1 + abs(expected)) + slack).all(), f"log_prob is off by up to {error.max():.3g}"
 
 
-def recover_from_squashed(output, mu, std, corrected=True):
-    action, log_prob = output
+def unsquash(action, mu, std):
     assert action.shape == mu.shape, f"the action has shape {action.shape}, expected {mu.shape}"
     assert (abs(action) < 1).all(), "the action is not squashed into (-1, 1)"
-    u = np.arctanh(action.astype(np.float64))
+    return np.arctanh(action.astype(np.float64))
+
+
+def recover_from_squashed(output, mu, std, corrected=True):
+    action, log_prob = output
+    u = unsquash(action, mu, std)
     # A float32 tanh is a few roundings off, which arctanh magnifies by cosh² u.
     u_error = 4 * np.finfo(np.float32).eps * np.cosh(u) ** 2
     slack = (u_error * (abs(u - mu) / std**2 + 2)).sum(-1)

@@ -41,12 +41,6 @@ def layer_outputs(networks, state, action):
     return *reference.heads(networks[ACTOR], state), critic_output(networks[CRITIC], state, action)
 
 
-def unsquash(action, mu, std):
-    assert action.shape == mu.shape, f"the action has shape {action.shape}, expected {mu.shape}"
-    assert (abs(action) < 1).all(), "the action is not squashed into (-1, 1)"
-    return np.arctanh(action.astype(np.float64))
-
-
 def check_policy(trial, recover=recover_from_squashed):
     """Checks that u ~ N(μ(s), σ(s)), on new states in each call. `recover` finds u in an output."""
     draws = []

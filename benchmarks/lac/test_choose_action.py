@@ -7,10 +7,10 @@ import numpy as np
 from opbench import Op
 
 from ..common import ACTION
-from ..gaussian import with_key
+from ..gaussian import unsquash, with_key
 from . import flat
 from .agents import JAX, JAX_TUNED, TENSORFLOW, TENSORFLOW_TUNED, TORCH, TORCH_TUNED
-from .passes import actor_and_states, check_policy, unsquash
+from .passes import actor_and_states, check_policy
 
 choose_action = Op(
     "choose_action",

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from .agent import ACTION, OBSERVATION, Arrays, apply, head, initial_weights
+from .rollouts import expected_gae
 
-GAMMA, LAMBDA, STEPS = 0.99, 0.95, 10
+GAMMA, STEPS = 0.99, 10
 CLIP, ENTROPY_BONUS = 0.2, 0.01
 ClosedForm = Callable[[Arrays, Arrays, dict], dict[str, float]]
 """From the weights, their copy that no gradient reaches, and a batch, to the terms of a loss."""
@@ -37,13 +38,13 @@ def trajectories(rng, size: int):
     weights, batch = transitions(rng, size, STEPS)
     then = batch["next"]
     log_prob, _, value = _actor_critic(weights, batch)
-    advantage = _bootstrapped(then, head(weights, "value", then["observation"])) - value
-    for step in reversed(range(STEPS - 1)):
-        advantage[:, step] += GAMMA * LAMBDA * ~then["done"][:, step] * advantage[:, step + 1]
+    next_value = head(weights, "value", then["observation"])
+    ends = then["done"], then["terminated"]
+    advantage, value_target = expected_gae(GAMMA, then["reward"], value, next_value, *ends)
     return weights, batch | {
         "action_log_prob": log_prob[..., 0] + rng.normal(0, CLIP, (size, STEPS)),
         "advantage": advantage,
-        "value_target": advantage + value,
+        "value_target": value_target,
     }
 
 
