@@ -1,5 +1,8 @@
 import importlib.util
+import platform
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -40,9 +43,9 @@ def test_stages_functions_memory_and_trace(project):
     [call] = [event for event in events if event["name"] == "hoards"]
     assert call["ph"] == "X"
     assert call.keys() >= {"pid", "tid", "ts", "dur"}
-    # One host profiles, after all its timing. Only the two calls that measure memory come later.
+    # One host profiles, after all its timing. Only the call that measures memory comes later.
     [log] = [text for path in project.folder.glob("*.log") if "p" in (text := path.read_text())]
-    assert re.fullmatch("t+p+t{1,2}", log)
+    assert re.fullmatch("t+p+t", log)
 
 
 @pytest.mark.parametrize(
@@ -72,6 +75,25 @@ def test_each_profiler_names_the_kernel(project, monkeypatch, framework, modes, 
             assert any(kernel in event["name"] for event in project.read("part.json"))
             if peak := profile["allocated_bytes"] or profile["resident_bytes"]:
                 assert 3 * MIB < peak < 10 * MIB  # the output takes 4
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="resident memory is measured with glibc")
+def test_resident_memory_counts_what_another_thread_allocates():
+    program = """if True:
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np
+        from opbench.investigate.host.memory import resident_peak
+
+        pool = ThreadPoolExecutor(1)
+        work = lambda: pool.submit(np.ones, 2**19).result()
+        for _ in range(2):
+            for _ in range(4):
+                work()
+            print(resident_peak(lambda: work))
+    """
+    first, second = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
+    assert 3 * MIB < first < 5 * MIB
+    assert 3 * MIB < second < 5 * MIB
 
 
 def test_an_inner_operator_is_taken_off_the_outer_one():

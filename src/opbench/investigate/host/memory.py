@@ -4,11 +4,14 @@ import ctypes
 import platform
 import re
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 
 from opbench.investigate.host.tracers import Work, torch_events
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def allocated_peak(fresh_call: Callable[[], Work], framework: str, folder: Path) -> int | None:
@@ -31,20 +34,36 @@ def allocated_peak(fresh_call: Callable[[], Work], framework: str, folder: Path)
     return peak
 
 
-def resident_peak(work: Work) -> int | None:
+def resident_peak(fresh_call: Callable[[], Work]) -> int | None:
     """The growth of the process's resident memory, which is coarse but sees every allocator."""
     if platform.libc_ver()[0] != "glibc":
         return None
-    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse pages that earlier calls left resident
-    try:
-        Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
-    except OSError:
-        return None
-    before = _high_water_mark()
-    output = work()
-    peak = _high_water_mark()
-    del output
+    # The call would otherwise reuse pages that earlier calls left resident, and seem to need none.
+    with _returning_freed_pages() as libc:
+        fresh_call()()  # malloc_trim skips the end of another thread's heap, which only a free there returns
+        work = fresh_call()
+        libc.malloc_trim(0)
+        try:
+            Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+        except OSError:
+            return None
+        before = _high_water_mark()
+        output = work()
+        peak = _high_water_mark()
+        del output
     return max(peak - before, 0)
+
+
+@contextmanager
+def _returning_freed_pages() -> Iterator[ctypes.CDLL]:
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_TRIM_THRESHOLD, 0)
+    try:
+        yield libc
+    finally:
+        # Setting a threshold stops glibc from raising both as needed, so they are left at its ceilings.
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def _high_water_mark() -> int:

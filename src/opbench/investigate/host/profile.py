@@ -48,11 +48,14 @@ def profile(prepared: Prepared, calls: int, trace: Path) -> Profile:
 
     recordings = _sessions(traced) if framework in TRACERS else []
     trace.write_text(json.dumps(_chrome_events([*recordings[-1:], trace_python(fresh_call())])))
+    functions = _per_call(_sessions(profiled), calls)
+    allocated = allocated_peak(fresh_call, framework, trace.parent)
+    needs_resident = allocated is None and prepared.extra_info["device"] == "cpu"
     return Profile(
         operators=_per_call([own_times(events) for events in recordings], calls) if recordings else None,
-        functions=_per_call(_sessions(profiled), calls),
-        allocated_bytes=allocated_peak(fresh_call, framework, trace.parent),
-        resident_bytes=resident_peak(fresh_call()) if prepared.extra_info["device"] == "cpu" else None,
+        functions=functions,
+        allocated_bytes=allocated,
+        resident_bytes=resident_peak(fresh_call) if needs_resident else None,
     )
 
 
