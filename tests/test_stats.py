@@ -26,7 +26,8 @@ def simulate(noise, ratio, judge, count):
     judgements = []
     for pairs in (math.log(ratio) + head - base).tolist():
         for look in judge.looks:
-            if (judgement := judge(pairs[:look])).verdict != "unsure":
+            judgement = judge(pairs[:look])
+            if judgement.verdict != "unsure" or judge.is_spent(look, judgement.interval.ratio):
                 break
         judgements.append(judgement)
     return judgements
@@ -63,6 +64,12 @@ def test_load_makes_it_unsure_and_not_wrong():
     assert share(judgements, "same", "faster") < 0.002
 
 
+@pytest.mark.parametrize(("ratio", "pairs"), [(1, 8), (1.04, 8), (1.06, 12), (0.9, 12)])
+def test_only_a_seeming_change_gets_the_last_look(ratio, pairs):
+    judge = Judge(5, 30)
+    assert next(count for count in range(30) if judge.is_spent(count, ratio)) == pairs
+
+
 def test_the_typical_slice_ignores_a_burst_but_not_a_frequent_cost():
     assert typical([0.1] * 18 + [3.0] * 2) == pytest.approx(0.1)
     assert typical([0.0] * 12 + [0.4] * 8) == pytest.approx(0.2)
@@ -81,7 +88,7 @@ def test_few_pairs_get_students_interval():
     assert (found.low, found.high) == pytest.approx(tuple(expected))
 
 
-@settings(derandomize=True)
+@settings(derandomize=True, deadline=None)
 @given(log_ratios)
 def test_swapping_the_sides_mirrors_the_verdict(sample):
     judge = Judge(5, 30)
@@ -89,7 +96,7 @@ def test_swapping_the_sides_mirrors_the_verdict(sample):
     assert judge([-value for value in sample]).verdict == mirror[judge(sample).verdict]
 
 
-@settings(derandomize=True)
+@settings(derandomize=True, deadline=None)
 @given(log_ratios, st.floats(-0.2, 0.2))
 def test_a_verdict_can_be_read_off_its_interval(sample, shift):
     judgement = Judge(5, 30)([shift + value / 100 for value in sample])

@@ -18,8 +18,8 @@ ERROR_RATE = 0.05
 _RESOLUTION = 0.005
 _FEWEST_PAIRS_FOR_CHANGE = 6
 # After how many pairs a verdict is tried, with each look's share of the error rate of `same`. The
-# early looks get most of it, since few pairs make the widest intervals and cost the most.
-_LOOKS = {3: 0.3, 4: 0.3, 5: 0.15, 6: 0.1, 8: 0.08, 12: 0.07}
+# last look gets little, since only benchmarks that seem to have changed reach it.
+_LOOKS = {3: 0.25, 4: 0.25, 5: 0.15, 6: 0.15, 8: 0.18, 12: 0.02}
 _LOOKS_FOR_FINE_THRESHOLDS = dict.fromkeys((4, 6, 8, 12, 16, 24), 1 / 6)
 
 
@@ -97,6 +97,13 @@ class Judge:
     def is_past_threshold(self, ratio: float) -> bool:
         """Symmetric, so that swapping the sides swaps `slower` and `faster`."""
         return abs(math.log(ratio)) > math.log1p(self.threshold / 100)
+
+    def is_spent(self, pairs: int, ratio: float) -> bool:
+        """Whether a benchmark without a verdict has had all its pairs.
+
+        The last look costs half as many again, which is worth it only for what seems to be a change.
+        """
+        return pairs >= self.looks[-1 if self.is_past_threshold(ratio) else -2]
 
     def __call__(self, log_ratios: Sequence[float]) -> Judgement:
         """Judges the pairs up to the last look reached.

@@ -5,6 +5,7 @@ case of a ranking.
 """
 
 import contextlib
+import math
 import os
 import random
 import sys
@@ -23,9 +24,11 @@ _CONCURRENT_SLICE_SECONDS = 0.01
 _USUAL_SLICES, _USUAL_SECONDS = 20, 0.06
 # The other contenders empty the processor's caches and predictors, so the first call after a switch
 # takes 2 to 17 times as long, and the fifth 1.05. Timing those would make 20% more work read as 10%.
-_LEAD_IN_CALLS, _LEAD_IN_SECONDS = 5, 0.005
+# Refilling takes a fixed time, so longer calls need fewer, and a slow one hardly shows it.
+_LEAD_IN_CALLS, _LEAD_IN_SECONDS, _SLOW_CALL_SECONDS = 5, 0.0015, 0.005
 # So that a cost paid every few calls shows in every slice.
 _FEWEST_SHORT_CALLS = 5
+_IDLE_HELPER_SECONDS = 0.0003  # a thread that only wakes now and then
 _SMALLEST_TIME = 1e-12  # a coarse timer can read zero
 
 
@@ -75,7 +78,7 @@ def calibrate(contenders: Sequence[Contender], *, lead_in_seconds: float = 0) ->
             last = [time_slice(each, 1) for each in contenders]
         elif seconds < 0.5:
             # A cold call or a stall only ever adds time, so the quickest try counts.
-            for _ in range(3 if seconds < _LEAD_IN_SECONDS * 2 else 1):
+            for _ in range(3 if seconds < _SLOW_CALL_SECONDS * 2 else 1):
                 calls = max(1, round(_SLICE_SECONDS / seconds))
                 last = [time_slice(each, calls, _lead_in(seconds)) for each in contenders]
                 seconds = min(seconds, _slowest(last))
@@ -112,7 +115,9 @@ def alternate(contenders: Sequence[Contender], paces: Sequence[Pace], rng: rando
 
 
 def _lead_in(seconds_per_call: float) -> int:
-    return min(_LEAD_IN_CALLS, int(_LEAD_IN_SECONDS / seconds_per_call))
+    if seconds_per_call > _SLOW_CALL_SECONDS:
+        return 0
+    return min(_LEAD_IN_CALLS, math.ceil(_LEAD_IN_SECONDS / seconds_per_call))
 
 
 def _slowest(replies: Sequence[Reply]) -> float:
@@ -122,7 +127,9 @@ def _slowest(replies: Sequence[Reply]) -> float:
 def _had_help(start: Reply, end: Reply) -> bool:
     if start is end:
         return True  # too slow to try twice, so assume it
-    return bool(end["helper_seconds"] - start["helper_seconds"] > 0.05 * (end["clock"] - start["clock"]))
+    # Against CPU time, since a stall would make any helper look idle on the wall clock.
+    helping, working = (end[key] - start[key] for key in ("helper_seconds", "cpu_seconds"))
+    return bool(helping > max(0.1 * working, _IDLE_HELPER_SECONDS))
 
 
 def _any_core(rng: random.Random) -> int | None:

@@ -26,7 +26,8 @@ class Entry:
     def needs_measuring(self, judge: stats.Judge) -> bool:
         if self.only_on == "base" or self.lone_seconds is not None or self.fault:
             return False
-        return len(self.readings) < judge.looks[-1] and self._judged(judge).verdict == "unsure"
+        row = self._judged(judge)
+        return row.verdict == "unsure" and not self._is_spent(judge, row)
 
     def row(self, judge: stats.Judge) -> Row:
         if self.fault:
@@ -64,10 +65,12 @@ class Entry:
         if hidden:
             row.reason = "rare slow calls change the total time, though the typical call is the same"
         elif row.verdict == "unsure":
-            finished = len(self.readings) >= judge.looks[-1]
-            cause = "too noisy or too near the threshold" if finished else "interrupted"
+            cause = "too noisy or too near the threshold" if self._is_spent(judge, row) else "interrupted"
             row.reason = f"{cause} after {len(self.readings)} process pairs"
         return row
+
+    def _is_spent(self, judge: stats.Judge, row: Row) -> bool:
+        return judge.is_spent(len(self.readings), row.ratio or 1)
 
 
 def _nearly_all_changed(log_ratios: list[float], judge: stats.Judge) -> bool:

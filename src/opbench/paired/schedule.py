@@ -15,7 +15,7 @@ from opbench.results.records import Shard, SideName
 from opbench.stats import Judge
 
 # How long the slices of a noisy benchmark may go on, in one pair.
-_LEAST_SECONDS, _MOST_SECONDS = 0.15, 5
+_LEAST_SECONDS, _MOST_SECONDS = 0.25, 5
 
 
 class Schedule:
@@ -59,7 +59,7 @@ class Schedule:
     def _effort(self, overhead_each: float) -> Effort:
         """More slices save pairs, so they may take as long as starting and setting up a pair does."""
         seconds = min(max(overhead_each, _LEAST_SECONDS), _MOST_SECONDS)
-        return Effort(standard_error=self.judge.threshold / 100 / 6, seconds=seconds)
+        return Effort(standard_error=self.judge.threshold / 100 / 4, seconds=seconds)
 
     def _pending(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.needs_measuring(self.judge)]

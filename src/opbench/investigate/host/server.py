@@ -86,7 +86,7 @@ class _Server:
         if lead_in:
             _seconds_per_call(self._prepared[key], lead_in)
         seconds = _seconds_per_call(self._prepared[key], calls)
-        return {"seconds": seconds, "helper_seconds": helper_seconds(), "clock": time.perf_counter()}
+        return {"seconds": seconds, "helper_seconds": helper_seconds(), "cpu_seconds": time.process_time()}
 
     def phases(self, key: Key) -> dict[str, dict[str, float]]:
         return {"shares": self._prepared[key].meter.shares()}

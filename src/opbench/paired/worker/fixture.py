@@ -35,7 +35,7 @@ class Visit:
         self._channel.send(ready=True, rounds=rounds, facts=facts)
 
     def report(self, seconds: float) -> None:
-        self._channel.send(seconds=seconds, helper_seconds=helper_seconds(), clock=time.perf_counter())
+        self._channel.send(seconds=seconds, helper_seconds=helper_seconds(), cpu_seconds=time.process_time())
 
     def next_calls(self) -> int:
         """Waits for the next slice and returns its length, or 0 when the test should finish."""
