@@ -4,11 +4,10 @@ import numpy as np
 
 from opbench import Op
 
-from .common import ACTION, HIDDEN, OBSERVATION
+from .adam import BETA_1, BETA_2, EPSILON, Adam
+from .common import ACTOR_LAYERS
 
-RATE, BETA_1, BETA_2 = 1e-4, 0.9, 0.999
-EPSILON, KERAS_EPSILON = 1e-8, 1e-7
-ACTOR_LAYERS = [(OBSERVATION, HIDDEN), (HIDDEN, HIDDEN), (HIDDEN, ACTION), (HIDDEN, ACTION)]
+RATE = 1e-4
 
 
 def parameters_and_gradients(rng, size):
@@ -25,16 +24,10 @@ def flatten(arrays):
 def check_updates(trial):
     """Follows ten steps in float64. The gradients change, since constant ones cancel β₁ and β₂ out."""
     shapes = [parameter.shape for parameter in trial.inputs[0]]
-    expected, mean, square = flatten(trial.inputs[0]), 0, 0
+    expected = flatten(trial.inputs[0])
+    optimizer = Adam(RATE, like_keras=trial.case.framework == "tensorflow")
     for step in range(1, 11):
-        gradient = flatten(trial.inputs[1])
-        mean = BETA_1 * mean + (1 - BETA_1) * gradient
-        square = BETA_2 * square + (1 - BETA_2) * gradient**2
-        bias_1, bias_2 = 1 - BETA_1**step, 1 - BETA_2**step
-        # Keras adds its ε before the bias correction, the others theirs after.
-        epsilon = KERAS_EPSILON / bias_2**0.5 if trial.case.framework == "tensorflow" else EPSILON
-        expected = expected - RATE * (mean / bias_1) / (np.sqrt(square / bias_2) + epsilon)
-
+        expected = optimizer.step(expected, flatten(trial.inputs[1]))
         updated = trial.call()
         assert [parameter.shape for parameter in updated] == shapes, "the parameters have the wrong shapes"
         error = abs(flatten(updated) - expected).max() / RATE

@@ -7,13 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.lax import stop_gradient
 
+from ..adam import BETA_1, BETA_2, EPSILON
 from . import flat
 from .problem import (
-    BETA_1,
-    BETA_2,
     COST_WEIGHT,
     DISCOUNT,
-    EPSILON,
     MAX_LOG_STD,
     MIN_LOG_STD,
     TARGET_ENTROPY,

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import ACTION, HIDDEN, OBSERVATION
+from ..common import ACTION, ACTOR_LAYERS, OBSERVATION
 
 FEATURES = 128
-ACTOR_LAYERS = [(OBSERVATION, HIDDEN), (HIDDEN, HIDDEN), (HIDDEN, ACTION), (HIDDEN, ACTION)]
 CRITIC_LAYERS = [(OBSERVATION + ACTION, FEATURES), (FEATURES, FEATURES)]
 ACTOR, CRITIC, NETWORKS, LOG_ALPHA, LOG_LAMBDA = slice(8), slice(8, 12), slice(12), 12, 13
 LOG_STD_BIAS = 7
@@ -21,7 +20,6 @@ MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
 BATCH = 256
 TAU, DISCOUNT, COST_WEIGHT, TARGET_ENTROPY = 0.005, 0.9, 0.2, -3.0
 RATE, CRITIC_RATE = 1e-4, 3e-4
-BETA_1, BETA_2, EPSILON, KERAS_EPSILON = 0.9, 0.999, 1e-8, 1e-7
 
 # There is an optimiser for each loss: the actor's, the critic's, α's and λ's, always in this order.
 GROUPS = (ACTOR, CRITIC, slice(12, 13), slice(13, 14))

@@ -2,18 +2,15 @@
 
 import numpy as np
 
+from ..adam import Adam
 from ..common import OBSERVATION
 from ..gaussian import log_density, log_tanh_slope
 from .problem import (
     ACTOR,
-    BETA_1,
-    BETA_2,
     COST_WEIGHT,
     CRITIC,
     DISCOUNT,
-    EPSILON,
     GROUPS,
-    KERAS_EPSILON,
     LOG_ALPHA,
     LOG_LAMBDA,
     MAX_LOG_STD,
@@ -101,9 +98,11 @@ def losses_and_gradients(weights, targets, state, action, cost, next_state, done
 class Agent:
     def __init__(self, weights, targets, *, like_keras=False):
         self.weights, self.targets = list(weights), list(targets)
-        self._like_keras = like_keras
-        self._means, self._squares = [0] * len(weights), [0] * len(weights)
-        self._steps = 0
+        self._optimizers = [
+            Adam(rate, like_keras=like_keras)
+            for group, rate in zip(GROUPS, RATES, strict=True)
+            for _ in self.weights[group]
+        ]
 
     def act(self, state, noise):
         return policy(self.weights[ACTOR], state, noise)[0]
@@ -113,17 +112,7 @@ class Agent:
 
     def descend(self, *batch):
         losses, gradients = self.gradients(*batch)
-        self._steps += 1
-        bias_1, bias_2 = 1 - BETA_1**self._steps, 1 - BETA_2**self._steps
-        # Keras adds its ε before the bias correction, the others theirs after.
-        epsilon = KERAS_EPSILON / bias_2**0.5 if self._like_keras else EPSILON
-        for group, rate in zip(GROUPS, RATES, strict=True):
-            for i in range(len(gradients))[group]:
-                mean = self._means[i] = BETA_1 * self._means[i] + (1 - BETA_1) * gradients[i]
-                square = self._squares[i] = BETA_2 * self._squares[i] + (1 - BETA_2) * gradients[i] ** 2
-                self.weights[i] = self.weights[i] - rate * mean / bias_1 / (
-                    np.sqrt(square / bias_2) + epsilon
-                )
+        self.weights = list(map(Adam.step, self._optimizers, self.weights, gradients))
         return losses
 
     def learn(self, *batch):

@@ -2,13 +2,11 @@
 
 import tensorflow as tf
 
+from ..adam import BETA_1, BETA_2, EPSILON
 from . import flat
 from .problem import (
-    BETA_1,
-    BETA_2,
     COST_WEIGHT,
     DISCOUNT,
-    EPSILON,
     MAX_LOG_STD,
     MIN_LOG_STD,
     TARGET_ENTROPY,

@@ -5,14 +5,12 @@ Passes through one network share their matrix products, and the whole step compi
 
 import torch
 
+from ..adam import BETA_1, BETA_2, EPSILON
 from ..common import OBSERVATION
 from . import flat
 from .problem import (
-    BETA_1,
-    BETA_2,
     COST_WEIGHT,
     DISCOUNT,
-    EPSILON,
     MAX_LOG_STD,
     MIN_LOG_STD,
     TARGET_ENTROPY,

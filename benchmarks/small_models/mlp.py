@@ -7,10 +7,10 @@ import numpy as np
 
 from opbench import Trial
 
+from ..adam import Adam
+
 FEATURES = 20
 WIDTH, BATCH, STEPS = 10, 200, 50
-BETA_1, BETA_2 = 0.9, 0.999
-EPSILON, KERAS_EPSILON = 1e-8, 1e-7
 # Large problems take fewer steps, so that a call stays under a second. Times are given per step.
 _FEWEST_STEPS, _MULTIPLICATIONS_A_CALL = 4, 1.1e9
 
@@ -62,18 +62,10 @@ def train(
     parameters: Arrays, steps: int, x: np.ndarray, y: np.ndarray, *, keras: bool = False
 ) -> tuple[float, Arrays]:
     """The last step's loss, and the parameters after it."""
-    parameters = [each.copy() for each in parameters]
-    means, squares = ([np.zeros_like(each) for each in parameters] for _ in range(2))
-    rate = rate_for(len(parameters[1]))
-    for step in range(1, steps + 1):
+    optimizers = [Adam(rate_for(len(parameters[1])), like_keras=keras) for _ in parameters]
+    for _ in range(steps):
         loss, gradients = loss_and_gradients(parameters, x, y)
-        bias_1, bias_2 = 1 - BETA_1**step, 1 - BETA_2**step
-        # Keras adds its ε before the bias correction, the others theirs after.
-        epsilon = KERAS_EPSILON / bias_2**0.5 if keras else EPSILON
-        for parameter, gradient, mean, square in zip(parameters, gradients, means, squares, strict=True):
-            mean += (1 - BETA_1) * (gradient - mean)
-            square += (1 - BETA_2) * (gradient * gradient - square)
-            parameter -= rate / bias_1 * mean / (np.sqrt(square / bias_2) + epsilon)
+        parameters = list(map(Adam.step, optimizers, parameters, gradients))
     return loss, parameters
 
 

@@ -92,7 +92,7 @@ def test_a_misconfigured_adam_fails(suite, prepared, mistake):
 def test_keras_is_held_to_its_own_epsilon(suite, prepared, monkeypatch):
     adam = suite("test_adam")
     prepared(adam.adam_step, "tensorflow")
-    monkeypatch.setattr(adam, "KERAS_EPSILON", adam.EPSILON)
+    monkeypatch.setattr(suite("adam"), "KERAS_EPSILON", adam.EPSILON)
     with pytest.raises(AssertionError, match="after step 1,"):
         prepared(adam.adam_step, "tensorflow")
 

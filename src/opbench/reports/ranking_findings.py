@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from opbench.results.records import RankedCase
+from opbench.results.records import RankedCase, in_size_order
 from opbench.stats import interval
 
 Key = TypeVar("Key", bound=Hashable)
@@ -27,9 +27,7 @@ def time_of(case: RankedCase) -> float:
 
 
 def sizes_of(cases: Iterable[RankedCase]) -> list[int | str]:
-    """Numbers in rising order; labels in the order they were declared."""
-    sizes = list(dict.fromkeys(case.size for case in cases))
-    return sorted(sizes) if all(isinstance(size, int) for size in sizes) else sizes
+    return in_size_order(case.size for case in cases)
 
 
 def races(cases: Sequence[RankedCase]) -> list[list[RankedCase]]:

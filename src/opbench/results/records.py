@@ -1,5 +1,6 @@
 """What a comparison and a ranking hold. These classes are also the schema of result files."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -126,3 +127,9 @@ class Ranking(Struct, kw_only=True, tag_field="kind", tag="ranking"):
     threads: int | None = None
     versions: dict[str, str] = {}
     notes: list[str] = []
+
+
+def in_size_order(sizes: Iterable[int | str]) -> list[int | str]:
+    """Each size once: numbers in rising order, labels in the order they were declared."""
+    distinct = list(dict.fromkeys(sizes))
+    return sorted(distinct) if all(isinstance(size, int) for size in distinct) else distinct

@@ -9,6 +9,7 @@ from opbench.cases import Case, Op
 from opbench.errors import UsageError
 from opbench.investigate.host.suite import Suite
 from opbench.investigate.messages import Key, Plan, Selection
+from opbench.results.records import in_size_order
 
 _ALL_SIZES = "all"
 
@@ -82,8 +83,7 @@ def _require(selection: Selection, ops: list[Op]) -> None:
 
 
 def _declared(op: Op) -> list[int | str]:
-    sizes = list(dict.fromkeys([*op.sizes, *op.full_sizes]))
-    return sorted(sizes) if all(isinstance(size, int) for size in sizes) else sizes
+    return in_size_order([*op.sizes, *op.full_sizes])
 
 
 def _resolve(op: Op, text: str) -> list[int | str]:
