@@ -1,5 +1,6 @@
 """RL library workloads: the GAE target, preallocation, and two real comparisons."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -23,6 +24,7 @@ from opbench.reports.units import ABSENT, format_ratio, format_seconds
 from opbench.results.records import Comparison, Ranking, Row
 
 CORE_FILES = ("floor", "sampling", "densities", "squashed", "activations", "linear", "adam", "transfers")
+_WITH_WORKERS = re.compile(r"test_(collector|env_rollout)\[.*-(a?sync|parallel)-")
 
 DATA = Command("rl-data", "run gae storage_load --size 300x500 --size 250x8 --device cpu")
 ITSELF = Command("rl-itself", "compare HEAD --head HEAD -- benchmarks/rl --opbench-full --opbench-device cpu")
@@ -53,8 +55,8 @@ def flagged(comparison: Comparison) -> list[Row]:
     return [row for row in comparison.benchmarks if row.verdict in ("slower", "faster")]
 
 
-def tally(comparison: Comparison) -> str:
-    counts = Counter(row.verdict for row in comparison.benchmarks)
+def tally(rows: list[Row]) -> str:
+    counts = Counter(row.verdict for row in rows)
     return ", ".join(f"{count} `{verdict}`" for verdict, count in counts.most_common())
 
 
@@ -62,14 +64,15 @@ def no_false_alarm(comparison: Comparison) -> Answer:
     alarms, timed = flagged(comparison), [row for row in comparison.benchmarks if row.ratio]
     if not timed:
         raise NotRun("no benchmark was timed")
-    measured = f"{len(alarms)} of {len(timed)} flagged: {tally(comparison)}"
+    measured = f"{len(alarms)} of {len(timed)} flagged: {tally(comparison.benchmarks)}"
     if alarms:
         return Answer(Verdict.DOES_NOT_HOLD, measured, ", ".join(map(short_id, alarms)))
     if not comparison.complete:
         return Answer(Verdict.CANNOT_TELL, measured, "the comparison is incomplete")
-    if not any(row.verdict == "same" for row in timed):
-        return Answer(Verdict.CANNOT_TELL, measured, "no row was decided")
-    return Answer(Verdict.HOLDS, measured)
+    with_workers = [row for row in timed if _WITH_WORKERS.search(row.id)]
+    if not any(row.verdict == "same" for row in with_workers):
+        return Answer(Verdict.CANNOT_TELL, measured, "no row with worker processes was decided")
+    return Answer(Verdict.HOLDS, f"{measured}. Those with worker processes: {tally(with_workers)}")
 
 
 def short_id(row: Row) -> str:
@@ -86,7 +89,7 @@ def changes(comparison: Comparison) -> str:
     if not (old and new):
         raise NotRun("the two interpreters do not have different versions of torch")
     summary = f"The core ops' torch cases, from {old} to {new}, at a threshold of {comparison.threshold:g}%: "
-    summary += f"{tally(comparison)}."
+    summary += f"{tally(comparison.benchmarks)}."
     if old.partition("+")[2] != new.partition("+")[2]:
         summary += " The two are also different builds, so a change may come from the build, not the release."
     rows = sorted(flagged(comparison), key=lambda row: row.ratio, reverse=True)

@@ -4,6 +4,7 @@ Both have `extend`, `sample`, `batches`, `contents` and `close`. A batch is a di
 """
 
 import logging
+import os
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
 
@@ -103,6 +104,8 @@ class TorchRLBuffer:
             else:
                 self.buffer = data.TensorDictReplayBuffer(sampler=samplers[sampler](), **options)
             self._silence_allocation()
+            # The storage refers back to the buffer, so both would be freed during some later timed call.
+            self._resources.callback(options["storage"]._attached_entities.clear)
             self.close = self._resources.pop_all().close
 
     def extend(self, features, images, priorities) -> None:
@@ -132,7 +135,10 @@ class TorchRLBuffer:
         return batch
 
     def _scratch_folder(self) -> str:
-        return self._resources.enter_context(TemporaryDirectory(prefix="opbench-memmap-"))
+        """Inside the folder of the opbench command, if any, which is removed even after a kill."""
+        return self._resources.enter_context(
+            TemporaryDirectory(prefix="opbench-memmap-", dir=os.environ.get("OPBENCH_SCRATCH"))
+        )
 
     def _silence_allocation(self) -> None:
         """TorchRL logs a line for each storage that it allocates, which would be printed and timed."""

@@ -10,7 +10,7 @@ from .workers import without_rendering
 PONG = "ALE/Pong-v5"
 Frames = dict[str, np.ndarray]
 """One environment's consecutive frames."""
-_REPLAYED = 100
+_REPLAYED_STEPS = 100
 # Enough of a screen to follow the game. Holding on to whole ones would time the memory allocator.
 _THUMBNAIL = np.s_[..., ::4, ::4, 0]
 
@@ -67,7 +67,7 @@ def check_cheetah(frames: Frames) -> None:
 
     env = suite.load("cheetah", "run")
     physics, agree = env.physics, []
-    for index in range(0, len(frames["done"]), max(1, len(frames["done"]) // _REPLAYED)):
+    for index in range(0, len(frames["done"]), max(1, len(frames["done"]) // _REPLAYED_STEPS)):
         position, velocity = np.split(frames["before"][index], [physics.model.nq - 1])
         with physics.reset_context():
             physics.data.qpos[1:], physics.data.qvel[:] = position, velocity  # Distance run plays no part.
@@ -80,14 +80,14 @@ def check_cheetah(frames: Frames) -> None:
 
 
 def check_pong(frames: Frames) -> None:
-    """Plays the opening again in the emulator itself. The frames must start a game."""
+    """Plays the frames again in the emulator itself. The frames must start a game."""
     import ale_py
     import gymnasium
 
     gymnasium.register_envs(ale_py)
     with gymnasium.make(PONG, repeat_action_probability=0.0, frameskip=1) as env:  # as TorchRL makes it
         env.reset()
-        for index, action in enumerate(frames["action"][:_REPLAYED]):
+        for index, action in enumerate(frames["action"]):
             screen, reward, *_ = env.step(int(action))
             same = np.array_equal(screen[_THUMBNAIL], frames["after"][index])
             assert same, f"screen {index} is not what Pong shows after these actions"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .agent import ACTION, OBSERVATION, Arrays, apply, head, initial_weights
+from .agent import ACTION, OBSERVATION, WIDTHS, Arrays, apply, head, initial_weights
 from .rollouts import expected_gae
 
 GAMMA, STEPS = 0.99, 10
@@ -105,6 +105,7 @@ def check_loss(trial, closed_form: ClosedForm | None) -> None:
     if closed_form:
         _check_terms(first["terms"], closed_form(weights, weights, first_batch))
         _check_terms(last["terms"], closed_form(weights, weights, batch))
+    if closed_form and last["gradients"]:
         _check_gradients(last["gradients"], weights, lambda moved: closed_form(moved, weights, batch))
 
 
@@ -122,9 +123,13 @@ def _check_terms(terms: Arrays, expected: dict[str, float]) -> None:
 
 
 def _check_gradients(gradients: Arrays, weights: Arrays, terms: Callable[[Arrays], dict]) -> None:
-    """Compares each network's slope in a random direction with a central difference."""
+    """Compares each network's slope in a random direction with a central difference.
+
+    A gradient that is missing counts as zero, which is right only for a network that the loss does not use.
+    """
     rng, step = np.random.default_rng(0), 1e-7
-    for net in sorted({name.partition(".")[0] for name in gradients}):
+    gradients = {name: np.zeros_like(weight) for name, weight in weights.items()} | gradients
+    for net in WIDTHS:
         direction = {n: rng.standard_normal(g.shape) for n, g in gradients.items() if n.startswith(net)}
         above, below = (
             sum(terms(weights | {n: weights[n] + shift * d for n, d in direction.items()}).values())
@@ -132,7 +137,7 @@ def _check_gradients(gradients: Arrays, weights: Arrays, terms: Callable[[Arrays
         )
         slope = sum(np.vdot(gradients[name], along) for name, along in direction.items())
         norm = np.linalg.norm([np.linalg.norm(gradients[name]) for name in direction])
-        assert abs(slope - (above - below) / (2 * step)) < 1e-4 * norm, f"the gradient of {net} is wrong"
+        assert abs(slope - (above - below) / (2 * step)) <= 1e-4 * norm, f"the gradient of {net} is wrong"
 
 
 def _actor_critic(weights: Arrays, batch: dict) -> tuple[np.ndarray, float, np.ndarray]:

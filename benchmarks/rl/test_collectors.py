@@ -47,7 +47,8 @@ def check_batches(trial):
     if trial.case.size == "states":
         check_cheetah(frames)
     else:
-        check_pong(trajectories[0])
+        for trajectory in trajectories:
+            check_pong(trajectory)
 
 
 collector = Op("collector", inputs=observed, check=check_batches, sizes=(), full_sizes=tuple(ENVIRONMENTS))
@@ -61,6 +62,7 @@ def collecting(open_collector: Callable):
         from torchrl import collectors
 
         batches = open_collector(collectors, make, cleanup)
+        torch.manual_seed(0)  # for the actions that this process draws
         meter.count(BATCHES * FRAMES_PER_BATCH, "frame")
         return lambda: [
             evidence(batch) | {"trajectory": batch["collector", "traj_ids"].clone()} for batch in batches()

@@ -27,6 +27,7 @@ def check_rollout(trial):
         check_cheetah(frames)
     if variant == "step_counter":
         np.testing.assert_array_equal(rollout["step_count"][:, 0], np.arange(steps) % EPISODE)
+    assert not np.array_equal(trial.call()["action"], rollout["action"]), "the same rollout came out twice"
 
 
 env_rollout = Op(
@@ -43,6 +44,7 @@ def rolling_out(open_env: Callable) -> None:
 
         env = cleanup.enter_context(open_env(envs, make))
         env.set_seed(0)
+        torch.manual_seed(0)  # for the actions
         meter.count(steps * env.batch_size.numel(), "frame")
 
         def roll_out():

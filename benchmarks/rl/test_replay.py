@@ -42,6 +42,8 @@ def check_populated(trial):
     trial.redraw()
     buffer = trial.call()
     check_items(on_host(buffer.contents()), *trial.inputs[:2])
+    devices = {"gpu" if getattr(array, "is_cuda", False) else "cpu" for array in buffer.contents()}
+    assert devices == {trial.case.device}, f"the items are not stored on the {trial.case.device}"
 
     def sample():
         batch = buffer.sample()

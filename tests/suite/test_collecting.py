@@ -238,6 +238,14 @@ def test_a_batch_of_identical_environments_fails(rl):
         rl.env_rollout.check_rollout(trial)
 
 
+def test_a_rollout_that_is_served_again_fails(rl):
+    with closing(prepare(case_of(rl.env_rollout.env_rollout, "plain", 30))) as prepared:
+        rollout = {name: tensor.numpy() for name, tensor in prepared.call().items()}
+    trial = SimpleNamespace(inputs=(30,), case=SimpleNamespace(variant="plain"), call=lambda: rollout)
+    with pytest.raises(AssertionError, match="came out twice"):
+        rl.env_rollout.check_rollout(trial)
+
+
 def test_sizes(rl):
     assert not rl.collectors.collector.list_cases()
     assert not rl.env_rollout.env_rollout.list_cases()

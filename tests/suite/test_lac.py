@@ -84,7 +84,9 @@ def test_the_other_twins_and_forms_pass_their_checks(ops):
         "torch-eager-tuned",
         "tensorflow-eager-plain",
         "tensorflow-graph-tuned",
+        "tensorflow-xla-tuned",
         "jax-jit-plain",
+        "jax-jit-tuned",
     ],
 )
 def test_all_frameworks_make_the_same_update(ops, way):
@@ -187,8 +189,9 @@ def test_a_full_replay_buffer_drops_its_oldest(lac):
     assert set(replay.sample().cost) == {2, 3, 4}
 
 
-def test_training_learns(ops):
-    info = run(ops["lac_train"], "torch-eager-tuned").extra_info
+@pytest.mark.parametrize("way", ["torch-eager-tuned", "jax-jit-tuned"])
+def test_training_learns(ops, way):
+    info = run(ops["lac_train"], way).extra_info
     observed = info["observed"]
     assert (observed["steps"], observed["updates"], info["unit"]) == (3000, 1680, "update")
     assert observed["last_cost"] < observed["first_cost"] / 2

@@ -113,6 +113,11 @@ def accumulated(outputs):
     return outputs[-1] | {"gradients": gradients}
 
 
+def without_the_trunk(outputs):
+    gradients = {name: g for name, g in outputs[-1]["gradients"].items() if not name.startswith("trunk")}
+    return outputs[-1] | {"gradients": gradients}
+
+
 def scaled(factor):
     return lambda outputs: (
         outputs[-1] | {"gradients": {name: factor * g for name, g in outputs[-1]["gradients"].items()}}
@@ -126,6 +131,7 @@ def scaled(factor):
         (accumulated, "depends on earlier calls"),
         (scaled(float("nan")), "not finite"),
         (scaled(1.01), "gradient of .* is wrong"),
+        (without_the_trunk, "gradient of trunk is wrong"),
         (lambda outputs: outputs[-1] | {"gradients": {}}, "gradients belong to backward"),
     ],
 )

@@ -1,8 +1,10 @@
 """The replay buffers and storage_load: every variant runs, and plausible mistakes are caught."""
 
+import gc
 import importlib
 import re
 import tempfile
+import weakref
 from contextlib import closing
 
 import numpy as np
@@ -62,6 +64,20 @@ def test_memmap_files_go_with_their_buffer(replay, tmp_path, monkeypatch):
         assert len(list(tmp_path.glob("opbench-*"))) == 1
         assert list(tmp_path.rglob("images.memmap"))
     assert not list(tmp_path.glob("opbench-*"))
+
+
+@pytest.mark.parametrize("variant", ["plain", *STORED])
+def test_populate_frees_a_buffer_when_it_makes_the_next(replay, variant, request):
+    """The garbage collector would do it inside a timed call, and until then each buffer needs new pages."""
+    with closing(prepare(cpu_case(replay.replay_populate, variant))) as case:
+        gc.disable()
+        request.addfinalizer(gc.enable)
+        case.setup()
+        buffer = case.call()
+        storage = weakref.ref(buffer if variant == "plain" else buffer.buffer.storage)
+        del buffer
+        case.setup()
+        assert storage() is None
 
 
 def shifted_images(self, right):
@@ -131,7 +147,10 @@ def test_the_ring_keeps_the_newest_items(suite, chunks):
 def test_every_way_to_load_a_storage_passes(suite):
     cases = suite("rl.test_storage_load").storage_load.list_cases(["5x3"])
     runnable = [case for case in cases if case.device == "cpu" and not case.evident_obstacle()]
-    assert {prepare(case).extra_info["variant"] for case in runnable} >= {"plain", "preallocated"}
+    assert {case.variant for case in runnable} >= {"plain", "preallocated"}
+    for case in runnable:
+        # A transposed view has the right values, but copies nothing.
+        assert all(np.asarray(entry).flags.c_contiguous for entry in prepare(case).call())
 
 
 def test_a_storage_that_is_reshaped_instead_of_transposed_fails(suite, prepared):
