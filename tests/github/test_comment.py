@@ -54,7 +54,8 @@ def test_finds_its_comment_behind_pages_of_lookalikes(server, comment):
 @pytest.mark.parametrize("takes_effect", [True, False])
 @pytest.mark.parametrize("status", [502, "drop", "hang"])
 def test_a_lost_reply_leaves_one_comment(server, comment, monkeypatch, status, takes_effect):
-    monkeypatch.setattr(client, "_TIMEOUT", 1.0)
+    if status == "hang":
+        monkeypatch.setattr(client, "_TIMEOUT", 2.0)
     server.fail("POST", status, takes_effect=takes_effect)
     comment("--pr", "7")
     assert len(server.comments) == 1

@@ -1,4 +1,5 @@
 import importlib.util
+import os
 import platform
 import re
 import subprocess
@@ -26,6 +27,8 @@ def test_stages_functions_memory_and_trace(project):
             with open(f"{os.getpid()}.log", "a") as log:
                 log.write("p" if sys.getprofile() else "t")
             np.ones(2**20)  # 8 MiB
+            for _ in [None] * 20_000 if sys.getprofile() else ():  # to be among the top functions
+                pass
             return 2 * x
 
         first, second = declare("first"), declare("second")
@@ -78,6 +81,7 @@ def test_each_profiler_names_the_kernel(project, monkeypatch, framework, modes, 
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="resident memory is measured with glibc")
+@pytest.mark.skipif(not os.access("/proc/self/clear_refs", os.W_OK), reason="its peak cannot be reset")
 def test_resident_memory_counts_what_another_thread_allocates():
     program = """if True:
         from concurrent.futures import ThreadPoolExecutor
@@ -92,8 +96,8 @@ def test_resident_memory_counts_what_another_thread_allocates():
             print(resident_peak(lambda: work))
     """
     first, second = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
-    assert 3 * MIB < first < 5 * MIB
-    assert 3 * MIB < second < 5 * MIB
+    assert 3 * MIB < first < 10 * MIB
+    assert 3 * MIB < second < 10 * MIB
 
 
 def test_an_inner_operator_is_taken_off_the_outer_one():

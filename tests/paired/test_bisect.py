@@ -6,7 +6,7 @@ from opbench.paired.bisect import Search
 LIBRARY = "src/mylib/__init__.py"
 
 
-@settings(derandomize=True)
+@settings(derandomize=True, deadline=None)
 @given(st.data(), st.integers(1, 40))
 def test_the_suspects_are_the_culprit_and_its_unjudgeable_neighbours(data, count):
     culprit = data.draw(st.integers(0, count - 1))

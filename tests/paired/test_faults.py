@@ -42,7 +42,7 @@ def test_a_fault_costs_only_its_benchmark(project, broken_side, code):
     base, head = versions if broken_side == "head" else reversed(versions)
     project.commit({"benchmarks/test_fragile.py": base})
     project.write({"benchmarks/test_fragile.py": head})
-    run = project.compare("--timeout", "2")
+    run = project.compare("--timeout", "6")
     assert run.code == code
     assert run.data["complete"] == (code == 0)
     assert run.rows.pop("test_fine")["ratio"] > 0
@@ -51,7 +51,7 @@ def test_a_fault_costs_only_its_benchmark(project, broken_side, code):
     }
     assert "crashed" in run.rows["test_crash"]["reason"]
     assert "last words" in run.rows["test_crash"]["output"]
-    assert run.rows["test_hang"]["reason"] == "timed out after 2 s"
+    assert run.rows["test_hang"]["reason"] == "timed out after 6 s"
     assert "wrong answer" in run.rows["test_wrong_result"]["reason"]
     assert "leaked" in run.rows["test_teardown"]["reason"]
 

@@ -163,7 +163,7 @@ def test_background_workers_keep_every_core_and_rest_while_the_other_side_runs(p
         def test_threads(benchmark):
             def in_a_thread():
                 assert len(os.sched_getaffinity(0)) == CORES
-                thread = threading.Thread(target=sum, args=[range(50_000)])
+                thread = threading.Thread(target=sum, args=[range(200_000)])
                 thread.start()
                 thread.join()
             benchmark(in_a_thread)
@@ -188,13 +188,20 @@ def test_background_workers_keep_every_core_and_rest_while_the_other_side_runs(p
 
 def test_rare_slow_calls_are_not_called_the_same(project):
     test = """
-        import itertools, time
+        import itertools, pytest
+
+        now = 0.0
+
+        @pytest.mark.benchmark(timer=lambda: now)  # so that no stall of the machine can hide the spikes
         def test_spikes(benchmark):
             counter = itertools.count(1)
-            benchmark(lambda: time.sleep(SPIKE if next(counter) % 5 == 0 else 0.005))
+            def work():
+                global now
+                now += SPIKE if next(counter) % 5 == 0 else 0.008
+            benchmark(work)
     """
-    project.commit({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.005")})
-    project.write({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.3")})
+    project.commit({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.008")})
+    project.write({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.4")})
     row = project.compare().rows["test_spikes"]
     assert row["verdict"] in ("slower", "unsure")
     assert row["ratio"] > 4
