@@ -95,7 +95,9 @@ def _command_row(command: Command, folder: Path) -> list[str]:
         software = [f"{name} {version}" for name, version in result.versions.items()]
         software += [f"{result.threads} thread{'s' * (result.threads != 1)}"] if result.threads else []
     else:
-        software = [f"{name} {base} → {head}" for name, (base, head) in result.differences.items()]
+        software = [f"{name} {old} → {new}" for name, (old, new) in result.differences.items() if old and new]
+        if unshared := len(result.differences) - len(software):
+            software.append(f"{unshared} packages on one side only")
     link = f"[{command.name}](../findings/results/{command.name}.json)" + " (incomplete)" * (
         not result.complete
     )

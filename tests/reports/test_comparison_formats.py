@@ -34,7 +34,7 @@ def everywhere(text):
         notes=[text],
         base=Source(label=text),
         machine=Machine(cpu=text),
-        differences={text: (text, text)},
+        differences={text: (text, text), f"{text}.": (None, text)},
     )
 
 
@@ -183,3 +183,12 @@ def test_the_reproduce_command_survives_a_shell():
 )
 def test_units(seconds, text):
     assert format_seconds(seconds) == text
+
+
+def test_packages_that_one_side_lacks_take_a_line_for_each_side():
+    differences = {"torch": ("2.1", "2.2"), "triton": (None, "3.8")}
+    differences |= {f"p{number}": ("1", None) for number in range(100)}
+    text = render_markdown(comparison(row("a", "same"), differences=differences))
+    assert "torch: 2.1 on the base, 2.2 on the head" in text
+    assert re.search(r"Only on the base.*p0 1, .*p9 1 and 90 more", text)
+    assert re.search(r"Only on the head.*triton 3.8", text)

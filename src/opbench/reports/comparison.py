@@ -22,6 +22,7 @@ _GROUPS: dict[str, tuple[str, Prominence]] = {
     "same": ("Same", "folded"),
 }
 _TONES: dict[str, Tone] = {"slower": "bad", "failed": "bad", "faster": "good", "unsure": "doubtful"}
+_MOST_UNSHARED = 10
 _CSV_FIELDS = ["id", "verdict", "base", "head", "ratio", "low", "high", "device", "side", "reason"]
 _GPU_IN_ID = re.compile(r"[\[-](gpu|cuda)[\]-]")
 _OUTPUT_LINES = 15
@@ -131,10 +132,23 @@ def _facts(comparison: Comparison) -> list[tuple[str, str]]:
         facts.append(("Pytest arguments", shlex.join(comparison.pytest_args)))
     machines = [comparison.machine, *comparison.other_machines]
     facts += [("Hardware", text) for machine in machines if machine and (text := format_machine(machine))]
-    facts += [
-        ("Differs", f"{name}: {base or 'absent'} on the base, {head or 'absent'} on the head")
-        for name, (base, head) in comparison.differences.items()
-    ]
+    return facts + _differences(comparison)
+
+
+def _differences(comparison: Comparison) -> list[tuple[str, str]]:
+    """Two environments can differ in a hundred packages, which a line each would bury the verdicts under."""
+    facts = []
+    unshared: dict[str, list[str]] = {"base": [], "head": []}
+    for name, (base, head) in comparison.differences.items():
+        if base and head:
+            facts.append(("Differs", f"{name}: {base} on the base, {head} on the head"))
+        else:
+            unshared["base" if base else "head"].append(f"{name} {base or head}")
+    for side, names in unshared.items():
+        if names:
+            more = len(names[_MOST_UNSHARED:])
+            listed = ", ".join(names[:_MOST_UNSHARED])
+            facts.append((f"Only on the {side}", f"{listed} and {more} more" if more else listed))
     return facts
 
 
