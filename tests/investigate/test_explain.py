@@ -52,14 +52,16 @@ def test_stages_functions_memory_and_trace(project):
 
 
 @pytest.mark.parametrize(
-    ("framework", "modes", "function", "kernels"),
+    ("framework", "onednn", "modes", "function", "kernels"),
     [
-        ("torch", ["eager"], "tanh", ["aten::tanh"]),
-        ("tensorflow", ["eager", "graph", "xla"], "tanh", ["Tanh", "Tanh", "tanh"]),
-        ("jax", ["jit"], "numpy.tanh", ["tanh"]),
+        ("torch", "0", ["eager"], "tanh", ["aten::tanh"]),
+        # The default depends on the processor, and chooses TensorFlow's allocator.
+        ("tensorflow", "0", ["eager", "graph", "xla"], "tanh", ["Tanh", "Tanh", "tanh"]),
+        ("tensorflow", "1", ["eager", "graph", "xla"], "tanh", ["Tanh", "Tanh", "tanh"]),
+        ("jax", "0", ["jit"], "numpy.tanh", ["tanh"]),
     ],
 )
-def test_each_profiler_names_the_kernel(project, monkeypatch, framework, modes, function, kernels):
+def test_each_profiler_names_the_kernel(project, monkeypatch, framework, onednn, modes, function, kernels):
     """In one host and without timing, since four hosts would import the framework four times."""
     from opbench.investigate.hosts import HostedCase, open_hosts
     from opbench.investigate.messages import Key, Selection
@@ -68,6 +70,7 @@ def test_each_profiler_names_the_kernel(project, monkeypatch, framework, modes, 
         pytest.skip(f"{framework} is not installed")
     project.declare(KERNEL_OP.format(framework=framework, modes=modes, function=function))
     monkeypatch.chdir(project.folder)
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", onednn)
     with open_hosts(Selection(), count=1) as hosts:
         for mode, kernel in zip(modes, kernels, strict=True):
             case = HostedCase(hosts.running()[0], Key("big", framework, "cpu", mode, "plain", 256))
@@ -76,7 +79,7 @@ def test_each_profiler_names_the_kernel(project, monkeypatch, framework, modes, 
             [found] = [cost for cost in profile["operators"] if kernel in cost["name"]]
             assert found["count"] == 1
             assert any(kernel in event["name"] for event in project.read("part.json"))
-            if peak := profile["allocated_bytes"] or profile["resident_bytes"]:
+            if (peak := profile["allocated_bytes"] or profile["resident_bytes"]) is not None:
                 assert 3 * MIB < peak < 10 * MIB  # the output takes 4
 
 

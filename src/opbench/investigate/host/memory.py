@@ -35,7 +35,7 @@ def allocated_peak(fresh_call: Callable[[], Work], framework: str, folder: Path)
 
 
 def resident_peak(fresh_call: Callable[[], Work]) -> int | None:
-    """The growth of the process's resident memory, which is coarse but sees every allocator."""
+    """The growth of the process's resident memory, which is coarse, and blind to pools."""
     if platform.libc_ver()[0] != "glibc":
         return None
     # The call would otherwise reuse pages that earlier calls left resident, and seem to need none.
@@ -52,6 +52,20 @@ def resident_peak(fresh_call: Callable[[], Work]) -> int | None:
         peak = _high_water_mark()
         del output
     return max(peak - before, 0)
+
+
+def tensorflow_pool_peak(fresh_call: Callable[[], Work]) -> int:
+    """With oneDNN on, as on newer processors, tensors from 256 KiB come from a pool that stays resident."""
+    from tensorflow import config
+
+    work = fresh_call()
+    try:
+        config.experimental.reset_memory_stats("CPU:0")
+    except ValueError:  # there is no pool
+        return 0
+    before = config.experimental.get_memory_info("CPU:0")["current"]
+    work()
+    return max(int(config.experimental.get_memory_info("CPU:0")["peak"] - before), 0)
 
 
 @contextmanager

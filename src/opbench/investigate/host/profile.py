@@ -12,7 +12,7 @@ from types import CodeType
 from typing import Any, TypeVar
 
 from opbench.cases import Prepared
-from opbench.investigate.host.memory import allocated_peak, resident_peak
+from opbench.investigate.host.memory import allocated_peak, resident_peak, tensorflow_pool_peak
 from opbench.investigate.host.tracers import TRACERS, Event, trace_python
 from opbench.investigate.messages import Cost, Profile
 
@@ -51,11 +51,14 @@ def profile(prepared: Prepared, calls: int, trace: Path) -> Profile:
     functions = _per_call(_sessions(profiled), calls)
     allocated = allocated_peak(fresh_call, framework, trace.parent)
     needs_resident = allocated is None and prepared.extra_info["device"] == "cpu"
+    resident = resident_peak(fresh_call) if needs_resident else None
+    if resident is not None and framework == "tensorflow":
+        resident += tensorflow_pool_peak(fresh_call)
     return Profile(
         operators=_per_call([own_times(events) for events in recordings], calls) if recordings else None,
         functions=functions,
         allocated_bytes=allocated,
-        resident_bytes=resident_peak(fresh_call) if needs_resident else None,
+        resident_bytes=resident,
     )
 
 
