@@ -37,10 +37,15 @@ def read(base, head):
     return Pair([base, head], random.Random(0))._read(Effort(standard_error=0.01, seconds=60))
 
 
-@pytest.mark.parametrize("seconds", [2e-5, 1e-4, 4e-4, 8e-4])
+@pytest.mark.parametrize("seconds", [2e-5, 1e-4, 1.2e-4, 1.5e-4, 1.7e-4, 4e-4, 8e-4])
 def test_cold_calls_do_not_dilute_a_cost_paid_every_few_calls(seconds):
-    reading = read(ModelSide("base", seconds), ModelSide("head", seconds, every_fifth=1))
-    assert reading.log_ratio == pytest.approx(0.182, abs=0.01)
+    """Over pairs that each start elsewhere in the cycle, so that what is left is bias."""
+    log_ratios = []
+    for calls_so_far in range(5):
+        base, head = ModelSide("base", seconds), ModelSide("head", seconds, every_fifth=1)
+        base.calls = head.calls = calls_so_far
+        log_ratios.append(read(base, head).log_ratio)
+    assert statistics.median(log_ratios) == pytest.approx(0.182, abs=0.01)
 
 
 def test_only_a_noisy_benchmark_gets_more_slices():

@@ -26,8 +26,9 @@ _USUAL_SLICES, _USUAL_SECONDS = 20, 0.06
 # takes 2 to 17 times as long, and the fifth 1.05. Timing those would make 20% more work read as 10%.
 # Refilling takes a fixed time, so longer calls need fewer, and a slow one hardly shows it.
 _LEAD_IN_CALLS, _LEAD_IN_SECONDS, _SLOW_CALL_SECONDS = 5, 0.0015, 0.005
-# So that a cost paid every few calls shows in every slice.
-_FEWEST_SHORT_CALLS = 5
+# So that a cost paid every few calls shows in every slice. Slices of one length would mostly hold
+# it equally often, such as twice in nine calls for once in five, so they take turns at a few lengths.
+_FEWEST_SHORT_CALLS, _SHORT_CALL_LENGTHS = 5, 4
 _IDLE_HELPER_SECONDS = 0.0003  # a thread that only wakes now and then
 _SMALLEST_TIME = 1e-12  # a coarse timer can read zero
 
@@ -55,6 +56,8 @@ class Pace:
     """Other threads or processes take part. They get every core, and are suspended while they wait."""
     lead_in: int = 0
     """Untimed calls before each slice."""
+    lengths: int = 1
+    """How many lengths the slices take in turn, from `calls` up."""
 
 
 @dataclass(frozen=True)
@@ -91,11 +94,12 @@ def calibrate(contenders: Sequence[Contender], *, lead_in_seconds: float = 0) ->
         return Pace((limit - 2) // slices, slices, concurrent)
     calls = max(1, round((_CONCURRENT_SLICE_SECONDS if concurrent else _SLICE_SECONDS) / seconds))
     lead_in = max(_lead_in(seconds), calls // 8, int(lead_in_seconds / seconds))
+    lengths = 1
     if seconds < _SLICE_SECONDS:
-        calls = max(calls, _FEWEST_SHORT_CALLS)
-    usual = min(_USUAL_SLICES, round(_USUAL_SECONDS / ((calls + lead_in) * seconds)))
+        calls, lengths = max(calls, _FEWEST_SHORT_CALLS), _SHORT_CALL_LENGTHS
+    usual = min(_USUAL_SLICES, round(_USUAL_SECONDS / ((lead_in + calls + lengths // 2) * seconds)))
     fewest = min(8, max(1, round(0.5 / seconds)))
-    return Pace(calls, max(usual, fewest), concurrent, lead_in)
+    return Pace(calls, max(usual, fewest), concurrent, lead_in, lengths)
 
 
 def alternate(contenders: Sequence[Contender], paces: Sequence[Pace], rng: random.Random) -> Slices:
@@ -108,8 +112,9 @@ def alternate(contenders: Sequence[Contender], paces: Sequence[Pace], rng: rando
     with _one_at_a_time(contenders, suspend=concurrent) as time_slice:
         for index in range(max(pace.slices for pace in paces)):
             for turn in rng.sample(range(len(contenders)), len(contenders)):
-                if index < paces[turn].slices:
-                    reply = time_slice(contenders[turn], paces[turn].calls, paces[turn].lead_in)
+                pace = paces[turn]
+                if index < pace.slices:
+                    reply = time_slice(contenders[turn], pace.calls + index % pace.lengths, pace.lead_in)
                     seconds[turn].append(max(reply["seconds"], _SMALLEST_TIME))
     return Slices(seconds, unpinnable=not concurrent and not all(pinned))
 
