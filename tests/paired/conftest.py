@@ -24,6 +24,7 @@ class Project:
             path.mkdir()
         self.environment = {**os.environ, "TMPDIR": str(self.temp), "OUTSIDE": str(self.outside)}
         self.environment["COLUMNS"] = "120"
+        self.environment.pop("PYTEST_XDIST_WORKER", None)  # it would turn pytest-benchmark off
         self.git("init", "--quiet", "--initial-branch=main")
         self.write({".gitignore": "__pycache__\n.pytest_cache\n.benchmarks\n"})
 
