@@ -58,6 +58,17 @@ def test_it_reaches_verdicts(noise):
     assert share(simulate(noise, 1.03, Judge(1, 30), 500), "slower") >= 0.8
 
 
+def test_the_looks_together_miss_the_truth_at_most_once_in_twenty():
+    rates = Judge(5, 30).error_rates
+
+    def missed(sample):
+        intervals = (interval(sample[:pairs], rate) for pairs, rate in rates.items())
+        return any(not each.low <= 1 <= each.high for each in intervals)
+
+    samples = np.random.default_rng(0).normal(0, 0.5, (50_000, max(rates))).tolist()
+    assert np.mean([missed(sample) for sample in samples]) <= 0.05
+
+
 def test_load_makes_it_unsure_and_not_wrong():
     judgements = simulate("overloaded", 1.1, Judge(5, 30), 1000)
     assert share(judgements, "unsure") > 0.9

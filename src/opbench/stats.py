@@ -17,10 +17,11 @@ ERROR_RATE = 0.05
 # Memory layout alone moves a benchmark by this much, so no interval claims to be narrower.
 _RESOLUTION = 0.005
 _FEWEST_PAIRS_FOR_CHANGE = 6
-# After how many pairs a verdict is tried, with each look's share of the error rate of `same`. The
+# After how many pairs a verdict is tried, with each look's error rate for `same`. Looks share their
+# pairs and tend to err together, so with normal noise these rates come to 4.8% for all of them. The
 # last look gets little, since only benchmarks that seem to have changed reach it.
-_LOOKS = {3: 0.25, 4: 0.25, 5: 0.15, 6: 0.15, 8: 0.18, 12: 0.02}
-_LOOKS_FOR_FINE_THRESHOLDS = dict.fromkeys((4, 6, 8, 12, 16, 24), 1 / 6)
+_LOOKS = {3: 0.01, 4: 0.0125, 5: 0.0125, 6: 0.0125, 8: 0.02, 12: 0.001}
+_LOOKS_FOR_FINE_THRESHOLDS = dict.fromkeys((4, 6, 8, 12, 16, 24), ERROR_RATE / 6)
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,11 @@ class Judge:
 
     @property
     def looks(self) -> list[int]:
-        return list(self._shares)
+        return list(self.error_rates)
 
     @property
-    def _shares(self) -> dict[int, float]:
+    def error_rates(self) -> dict[int, float]:
+        """Of a benchmark's own interval, by the number of pairs."""
         return _LOOKS if self.threshold >= 5 else _LOOKS_FOR_FINE_THRESHOLDS
 
     def is_past_threshold(self, ratio: float) -> bool:
@@ -115,7 +117,7 @@ class Judge:
         if not pairs:
             return Judgement("unsure", None)
         seen = log_ratios[:pairs]
-        own_rate = ERROR_RATE * self._shares[pairs]
+        own_rate = self.error_rates[pairs]
         own = interval(seen, own_rate)
         if not self.is_past_threshold(own.low) and not self.is_past_threshold(own.high):
             return Judgement("same", own)
