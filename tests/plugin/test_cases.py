@@ -138,3 +138,15 @@ def test_an_op_of_the_full_tier_is_left_out_with_a_hint(pytester, run):
     result.assert_outcomes(deselected=1)
     assert "opbench left out 1 op: add --opbench-full" in result.outlines
     run("--opbench-full").assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize("options", [[], ["-n", "1"]])
+def test_a_skipped_module_beside_skipped_cases_is_summarised(pytester, options):
+    pytest.importorskip("xdist")
+    pytester.makepyfile(
+        OP.format(more='twice.implement("numpy", variant="needy", requires="no_such_package")(print)'),
+        test_absent="import pytest\npytest.importorskip('no_such_package')",
+    )
+    result = pytester.runpytest_subprocess("--benchmark-disable", *options)
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["opbench skipped 1 case: no_such_package is not installed*"])

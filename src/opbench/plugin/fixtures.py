@@ -1,7 +1,7 @@
 """The fixtures `measure` and `case`."""
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from opbench import frameworks
-from opbench.plugin.selection import CASE, thread_count
+from opbench.plugin.selection import thread_count, use_suite_hooks
 
 if TYPE_CHECKING:
     from opbench.cases import Case, Prepared
 
-_BENCHMARK = pytest.StashKey[Any]()
+CASE = pytest.StashKey["Case"]()
+BENCHMARK = pytest.StashKey[Any]()
 # Anyone's float32 code, against a result that may have been summed in another order.
 _MEASURE_TOLERANCE = 1e-4
 # A case that is slow, or needs a setup, is timed call by call. The rounds last half as long as preparing
@@ -27,7 +28,8 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 200
 @pytest.fixture
 def _opbench_benchmark(request: pytest.FixtureRequest, benchmark: Any) -> Any:
     """Marks a test as using opbench, which a fixture named `measure` or `case` alone would not."""
-    request.node.stash[_BENCHMARK] = benchmark
+    use_suite_hooks(request.config)
+    request.node.stash[BENCHMARK] = benchmark
     return benchmark
 
 
@@ -110,13 +112,3 @@ def _opbench_case(request: pytest.FixtureRequest) -> "Case":
 def case(request: pytest.FixtureRequest, _opbench_case: "Case", _opbench_benchmark: Any) -> CaseFixture:
     """The case at hand, in a test that is decorated with `@op.cases`."""
     return CaseFixture(_opbench_case, _opbench_benchmark, thread_count(request.config))
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    # pytest-benchmark keeps the timing of a test that fails after it was taken.
-    if (report.failed or hasattr(report, "wasxfail")) and _BENCHMARK in item.stash:
-        timings = item.config._benchmarksession.benchmarks  # type: ignore[attr-defined]
-        timings[:] = [timing for timing in timings if timing is not item.stash[_BENCHMARK].stats]
-    return report

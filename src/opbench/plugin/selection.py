@@ -1,8 +1,7 @@
-"""Which cases run: the options, one test for each case, and a summary of the skipped ones."""
+"""The options that choose cases, and one test for each case."""
 
 import argparse
-from collections import Counter
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pytest
 
@@ -10,12 +9,6 @@ from opbench import frameworks
 from opbench.errors import UsageError
 from opbench.frameworks.threads import set_thread_environment
 
-if TYPE_CHECKING:
-    from opbench.cases import Case
-
-CASE = pytest.StashKey["Case"]()
-_CASES = pytest.StashKey[dict[tuple[object, str], "Case"]]()
-_LEFT_OUT = pytest.StashKey[int]()
 _AXES = {"framework": tuple(frameworks.MODES), "device": frameworks.DEVICES, "mode": frameworks.ALL_MODES}
 
 
@@ -44,14 +37,12 @@ def thread_count(config: pytest.Config) -> int:
     return config.getoption("opbench_threads") or 1
 
 
-def _asked(config: pytest.Config) -> dict[str, list[str]]:
+def asked_for(config: pytest.Config) -> dict[str, list[str]]:
     return {axis: config.getoption(f"opbench_{axis}") or [] for axis in _AXES}
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.stash[_CASES] = {}
-    config.stash[_LEFT_OUT] = 0
-    asked = _asked(config)
+    asked = asked_for(config)
     if config.getoption("opbench_threads") or asked["device"]:  # Looking for a GPU starts frameworks.
         set_thread_environment(thread_count(config))
     try:
@@ -60,32 +51,17 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(f"opbench: {error}") from None
 
 
+def use_suite_hooks(config: pytest.Config) -> None:
+    """Called at the first sign that the project uses opbench. Until then, those hooks do not exist."""
+    config.pluginmanager.import_plugin("opbench.plugin.suite_hooks")
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if op := getattr(metafunc.function, "opbench_op", None):
+    if op := op_of(metafunc.function):
+        use_suite_hooks(metafunc.config)
         cases = op.list_cases(full=metafunc.config.getoption("opbench_full"))
-        metafunc.config.stash[_CASES].update({(op, case.id): case for case in cases})
         # Ids, not objects: pytest-benchmark saves parameters, and an object's repr holds its address.
         metafunc.parametrize("case", [case.id for case in cases], indirect=True)
-
-
-@pytest.hookimpl(trylast=True)  # After -k, so that only ops that were wanted count as left out.
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    asked = _asked(config)
-    kept: list[pytest.Item] = []
-    dropped: list[pytest.Item] = []
-    for item in items:
-        is_wanted = True
-        if isinstance(item, pytest.Function) and (op := getattr(item.function, "opbench_op", None)):
-            if case := config.stash[_CASES].get((op, str(item.callspec.params["case"]))):
-                item.stash[CASE] = case
-                is_wanted = all(not names or getattr(case, axis) in names for axis, names in asked.items())
-            elif op.list_cases(full=True):  # pytest's placeholder for a test without parameters
-                config.stash[_LEFT_OUT] += 1
-                is_wanted = False
-        (kept if is_wanted else dropped).append(item)
-    if dropped:
-        config.hook.pytest_deselected(items=dropped)
-        items[:] = kept
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
@@ -94,13 +70,13 @@ def pytest_collection_finish(session: pytest.Session) -> None:
         set_thread_environment(thread_count(session.config))
 
 
-def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None:
-    reasons = Counter(
-        report.longrepr[2].removeprefix("Skipped: ")
-        for report in terminalreporter.stats.get("skipped", [])
-        if "opbench_op" in report.keywords and isinstance(report.longrepr, tuple)
-    )
-    for reason, count in reasons.items():
-        terminalreporter.line(f"opbench skipped {count} case{'s' * (count != 1)}: {reason}", yellow=True)
-    if count := terminalreporter.config.stash[_LEFT_OUT]:
-        terminalreporter.line(f"opbench left out {count} op{'s' * (count != 1)}: add --opbench-full")
+def op_of(test: object) -> Any:
+    # Not getattr, to which a mock or a proxy would answer.
+    return getattr(test, "__dict__", {}).get("opbench_op")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: Any) -> None:
+    """xdist's controller collects nothing, so it learns from its workers."""
+    if getattr(node, "workeroutput", {}).get("uses_opbench"):
+        use_suite_hooks(node.config)

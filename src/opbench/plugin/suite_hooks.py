@@ -1,0 +1,58 @@
+"""The hooks that only a project with `measure` or an `Op` needs. No other project loads them."""
+
+from collections import Counter
+from collections.abc import Generator
+
+import pytest
+
+from opbench.plugin.fixtures import BENCHMARK, CASE
+from opbench.plugin.selection import asked_for, op_of
+
+_LEFT_OUT = pytest.StashKey[int]()
+
+
+@pytest.hookimpl(trylast=True)  # After -k, so that only ops that were wanted count as left out.
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    getattr(config, "workeroutput", {})["uses_opbench"] = True
+    asked = asked_for(config)
+    kept: list[pytest.Item] = []
+    dropped: list[pytest.Item] = []
+    for item in items:
+        is_wanted = True
+        if isinstance(item, pytest.Function) and (op := op_of(item.function)):
+            cases = {case.id: case for case in op.list_cases(full=True)}
+            if case := cases.get(str(item.callspec.params["case"])):
+                item.stash[CASE] = case
+                is_wanted = all(not names or getattr(case, axis) in names for axis, names in asked.items())
+            elif cases:  # pytest's placeholder for a test without parameters
+                config.stash[_LEFT_OUT] = config.stash.get(_LEFT_OUT, 0) + 1
+                is_wanted = False
+        (kept if is_wanted else dropped).append(item)
+    if dropped:
+        config.hook.pytest_deselected(items=dropped)
+        items[:] = kept
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    # pytest-benchmark keeps the timing of a test that fails after it was taken.
+    if (report.failed or hasattr(report, "wasxfail")) and BENCHMARK in item.stash:
+        timings = item.config._benchmarksession.benchmarks  # type: ignore[attr-defined]
+        timings[:] = [timing for timing in timings if timing is not item.stash[BENCHMARK].stats]
+    return report
+
+
+def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None:
+    reasons = Counter(
+        report.longrepr[2].removeprefix("Skipped: ")
+        for report in terminalreporter.stats.get("skipped", [])
+        # Skipped modules are here too, and whatever other plugins report.
+        if isinstance(report, pytest.TestReport)
+        and "opbench_op" in report.keywords
+        and isinstance(report.longrepr, tuple)
+    )
+    for reason, count in reasons.items():
+        terminalreporter.line(f"opbench skipped {count} case{'s' * (count != 1)}: {reason}", yellow=True)
+    if count := terminalreporter.config.stash.get(_LEFT_OUT, 0):
+        terminalreporter.line(f"opbench left out {count} op{'s' * (count != 1)}: add --opbench-full")
