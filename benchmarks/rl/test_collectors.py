@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from opbench import Op
-from opbench.errors import UsageError
 
 from . import workers
 from .frames import by_environment, check_cheetah, check_continuity, check_pong, cheetah, evidence, pong
@@ -20,7 +19,7 @@ _PATIENCE_SECONDS = 60
 
 def observed(rng, kind):
     if kind not in ENVIRONMENTS:
-        raise UsageError(f"collector has no size {kind}; use states or pixels")
+        raise ValueError(f"collector has no size {kind}; use states or pixels")
     return (kind,)
 
 

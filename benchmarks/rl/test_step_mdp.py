@@ -5,7 +5,6 @@ from itertools import product
 import numpy as np
 
 from opbench import Op
-from opbench.errors import UsageError
 
 FLAGS = ("action", "done", "reward", "other")
 LAYOUTS = ("flat", "nested")
@@ -20,7 +19,7 @@ KEPT_BY_VARIANT = {
 def transition(rng, layout):
     """Eight scalars, no two alike, so that each shows where it came from."""
     if layout not in LAYOUTS:
-        raise UsageError(f"step_mdp has no size {layout}; use flat or nested")
+        raise ValueError(f"step_mdp has no size {layout}; use flat or nested")
     now = {name: np.array(rng.random()) for name in ("observation", "action", "reward", "other")}
     then = {name: np.array(rng.random()) for name in ("observation", "reward")}
     return layout, now | {"done": np.array(False)}, then | {"done": np.array(True)}

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from opbench.analysis.unpaired import compare_saved_runs
 from opbench.errors import UsageError
 from opbench.results.saved_runs import read_saved_run
-from opbench.results.unpaired import compare_saved_runs
 
 PUBLIC_RUNS = sorted((Path(__file__).parents[3] / "shared" / "saved-runs").glob("*.json"))
 

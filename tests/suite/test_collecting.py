@@ -16,7 +16,6 @@ import psutil
 import pytest
 
 from opbench.cases import prepare
-from opbench.errors import UsageError
 
 torch = pytest.importorskip("torch")
 for needed in ("torchrl", "dm_control", "ale_py", "gymnasium"):
@@ -249,5 +248,5 @@ def test_a_rollout_that_is_served_again_fails(rl):
 def test_sizes(rl):
     assert not rl.collectors.collector.list_cases()
     assert not rl.env_rollout.env_rollout.list_cases()
-    with pytest.raises(UsageError, match="use states or pixels"):
+    with pytest.raises(ValueError, match="use states or pixels"):
         prepare(case_of(rl.collectors.collector, "single", 7))

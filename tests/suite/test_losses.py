@@ -5,7 +5,6 @@ import dataclasses
 import pytest
 
 from opbench.cases import prepare
-from opbench.errors import UsageError
 
 pytest.importorskip("torchrl")
 
@@ -47,7 +46,7 @@ def test_step_mdp_with_a_flag_ignored_fails(suite, flag, layout):
 
 
 def test_step_mdp_names_its_sizes(suite):
-    with pytest.raises(UsageError, match="use flat or nested"):
+    with pytest.raises(ValueError, match="use flat or nested"):
         prepare(cpu_cases(suite("rl.test_step_mdp").step_mdp, 7)[0])
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
+from opbench.checkouts.git import Repository, Revision
 from opbench.cli.common import threshold_option
 from opbench.cli.measuring import SuiteCommand, suite_options
+from opbench.engine.progress import show_progress
 from opbench.errors import UsageError
-from opbench.paired.bisect import Search, State, judge_commit, measure
-from opbench.paired.compare import Request
-from opbench.paired.git import Repository, Revision
-from opbench.paired.progress import show_progress
+from opbench.jobs.bisect import Search, State, judge_commit, measure
+from opbench.jobs.request import Request
 from opbench.reports import print_result
 from opbench.results.records import DEFAULT_THRESHOLD
 from opbench.results.text import printable

@@ -1,15 +1,18 @@
 """Option types and endings that several commands share."""
 
+import contextlib
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from opbench.errors import UsageError
 from opbench.reports import print_result
-from opbench.results.files import check_writable, write_result
-from opbench.results.records import Comparison, Ranking
+from opbench.results.files import check_writable
+from opbench.results.keeping import Keeper
+from opbench.results.records import Comparison, Result
 
 
 def _percent(text: str) -> float:
@@ -41,11 +44,21 @@ json_option = click.option(
 )
 
 
-def deliver(result: Comparison | Ranking, json_path: Path | None) -> int:
+def deliver(result: Result, keeper: Keeper, show: Callable[[Any], None] = print_result) -> int:
     """Saves and prints a result, and returns its exit code."""
-    if json_path:
-        write_result(result, json_path)
-    print_result(result)
+    keeper.save(result)
+    try:
+        show(result)
+    except OSError as error:
+        if not keeper.path:
+            keeper.rescue(result, f"cannot print the report: {error.strerror}")
+        raise BrokenPipeError from None
+    finally:
+        if keeper.problem:
+            with contextlib.suppress(OSError):
+                click.echo(f"opbench: {keeper.problem}", err=True)
+    if keeper.problem:
+        return 2
     if not result.complete:
         return 3
     return int(isinstance(result, Comparison) and any(row.verdict == "slower" for row in result.benchmarks))

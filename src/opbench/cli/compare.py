@@ -2,16 +2,17 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from opbench.cli.common import deliver, json_option, threshold_option
-from opbench.cli.measuring import SuiteCommand, suite_options
-from opbench.paired.compare import Request, compare
-from opbench.paired.git import Repository, Revision
-from opbench.paired.progress import show_progress
+from opbench.checkouts.git import Repository, Revision
+from opbench.cli.common import json_option, threshold_option
+from opbench.cli.measuring import SuiteCommand, measure_and_deliver, suite_options
+from opbench.jobs.compare import compare
+from opbench.jobs.request import Request
 from opbench.results.records import DEFAULT_THRESHOLD, Shard
 
 
@@ -52,6 +53,4 @@ def command(
         else:
             old = new if request.compares_environments else repository.merge_base(None, new)
         request = replace(request, repository=repository, base=old, head=new)
-    with show_progress() as on_progress:
-        comparison = compare(request, on_progress)
-    return deliver(comparison, json_path)
+    return measure_and_deliver(partial(compare, request), json_path)

@@ -1,6 +1,7 @@
 """opbench explain"""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,14 @@ import click
 
 from opbench.cli.common import json_option, writable_path
 from opbench.cli.filters import filter_options
-from opbench.investigate.explain import explain
-from opbench.investigate.explanation import explanation_document
-from opbench.investigate.messages import Selection
-from opbench.paired.progress import show_progress
+from opbench.cli.measuring import measure_and_deliver
+from opbench.engine.op_worker.messages import Selection
+from opbench.errors import UsageError
+from opbench.jobs.explain import Explain
+from opbench.jobs.running import run_job
 from opbench.reports import print_document
-from opbench.results.files import write_result
+from opbench.reports.explanation import explanation_document
+from opbench.results.records import Ranking
 
 
 @click.command("explain")
@@ -25,10 +28,15 @@ from opbench.results.files import write_result
 )
 def command(op: str, json_path: Path | None, trace: Path | None, **selected: Any) -> int:
     """Show where an op's time and memory go."""
-    trace = trace or writable_path(re.sub(r"[^\w-]", "_", op)[:100] + ".trace.json")
-    with show_progress() as on_progress:
-        explanation = explain(Selection(ops=(op,), **selected), trace, on_progress)
-    if json_path:
-        write_result(explanation.ranking, json_path)
-    print_document(explanation_document(explanation))
-    return 0 if explanation.ranking.complete else 3
+    path = trace or writable_path(re.sub(r"[^\w-]", "_", op)[:100] + ".trace.json")
+    job = Explain(Selection(ops=(op,), **selected))
+
+    def show(ranking: Ranking) -> None:
+        try:
+            written = path if job.write_trace(path) else None
+        except UsageError as error:
+            written = None
+            ranking.notes.append(f"There is no trace: {error}")
+        print_document(explanation_document(ranking, written))
+
+    return measure_and_deliver(partial(run_job, job), json_path, show)

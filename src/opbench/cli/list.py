@@ -2,8 +2,8 @@
 
 import click
 
-from opbench.investigate.listing import list_ops
-from opbench.paired.progress import show_progress
+from opbench.engine.progress import Step, show_progress
+from opbench.jobs.listing import list_ops
 from opbench.reports import print_document
 
 
@@ -11,7 +11,7 @@ from opbench.reports import print_document
 def command() -> int:
     """Show the ops, and the frameworks and devices that work here."""
     with show_progress() as on_progress:
-        on_progress("importing the frameworks", 0, 1)
+        on_progress(Step("importing the frameworks"))
         document = list_ops()
     print_document(document)
     return 0

@@ -1,11 +1,29 @@
-"""Options of the commands that measure a pytest-benchmark suite."""
+"""What the commands that measure share."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
-from opbench.paired.compare import DEFAULT_TIMEOUT
+from opbench.cli.common import deliver
+from opbench.engine.progress import show_progress
+from opbench.jobs.request import DEFAULT_TIMEOUT
+from opbench.jobs.running import Audience
+from opbench.reports import print_result
+from opbench.results.keeping import Keeper
+from opbench.results.records import Result
+from opbench.signals import stops_held
+
+
+def measure_and_deliver(
+    measure: Callable[[Audience], Result], json_path: Path | None, show: Callable[[Any], None] = print_result
+) -> int:
+    keeper = Keeper(json_path)
+    with stops_held():
+        with show_progress() as on_progress:
+            result = measure(Audience(on_progress, keeper))
+        return deliver(result, keeper, show)
 
 
 class SuiteCommand(click.Command):

@@ -1,15 +1,17 @@
 """opbench run"""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from opbench.cli.common import deliver, json_option
+from opbench.cli.common import json_option
 from opbench.cli.filters import filter_options
-from opbench.investigate.messages import Selection
-from opbench.investigate.rank import rank
-from opbench.paired.progress import show_progress
+from opbench.cli.measuring import measure_and_deliver
+from opbench.engine.op_worker.messages import Selection
+from opbench.jobs.rank import Rank
+from opbench.jobs.running import run_job
 
 
 @click.command("run")
@@ -21,6 +23,4 @@ def command(json_path: Path | None, **selected: Any) -> int:
 
     The ops are those of ./benchmarks, or else the shipped suite. Without OP, all of them run.
     """
-    with show_progress() as on_progress:
-        ranking = rank(Selection(**selected), on_progress)
-    return deliver(ranking, json_path)
+    return measure_and_deliver(partial(run_job, Rank(Selection(**selected))), json_path)

@@ -6,13 +6,17 @@ from pathlib import Path
 
 import pytest
 
+from opbench.checkouts.git import Repository
+from opbench.engine.progress import show_progress
 from opbench.errors import UsageError
-from opbench.paired.compare import Request, compare
-from opbench.paired.git import Repository
-from opbench.paired.progress import show_progress
+from opbench.jobs.compare import compare
+from opbench.jobs.request import Request
+from opbench.jobs.running import Audience
 from opbench.reports import render_terminal
-from opbench.results.files import check_writable, write_result
+from opbench.results.files import check_writable
+from opbench.results.keeping import Keeper
 from opbench.results.records import Comparison
+from opbench.signals import stops_held
 
 # Workers must not get these: some releases of pytest-benchmark empty the file on parsing the option.
 _OUTPUT_OPTIONS = ("--benchmark-json", "--opbench-json", "--opbench-base")
@@ -54,10 +58,11 @@ class BaseComparison:
         say("")
         say(self._request.sameness or f"Measuring against {self._request.base.label}.")
         try:
-            with show_progress(log=say) as on_progress:
-                self._comparison = compare(self._request, on_progress)
-            if self._json_path:
-                write_result(self._comparison, self._json_path)
+            keeper = Keeper(self._json_path)
+            with stops_held(), show_progress(log=say) as on_progress:
+                self._comparison = compare(self._request, Audience(on_progress, keeper))
+                keeper.save(self._comparison)
+            self._refusal = keeper.problem
         except UsageError as error:
             self._refusal = str(error)
 

@@ -1,5 +1,6 @@
 """Results as terminal text, Markdown, HTML and CSV, all from the model in `model`."""
 
+import errno
 import io
 import sys
 from collections.abc import Callable
@@ -11,12 +12,12 @@ from opbench.reports.markdown import markdown_text
 from opbench.reports.model import Document
 from opbench.reports.spreadsheet import csv_text
 from opbench.reports.terminal import terminal_text
-from opbench.results.records import Comparison, Ranking
+from opbench.results.records import Comparison, Result
 
 _FILE_WIDTH = 120
 
 
-def build_document(result: Comparison | Ranking) -> Document:
+def build_document(result: Result) -> Document:
     if isinstance(result, Comparison):
         return comparison_document(result)
     from opbench.reports.ranking import ranking_document
@@ -24,7 +25,7 @@ def build_document(result: Comparison | Ranking) -> Document:
     return ranking_document(result)
 
 
-def render_terminal(result: Comparison | Ranking, width: int, color: bool, full: bool = False) -> str:
+def render_terminal(result: Result, width: int, color: bool, full: bool = False) -> str:
     """The terminal report, ending in a newline. `full` also lists the rows that did not change."""
     return _render(build_document(result), width, color, full)
 
@@ -39,11 +40,13 @@ def _render(document: Document, width: int, color: bool, full: bool) -> str:
     return buffer.getvalue()
 
 
-def print_result(result: Comparison | Ranking, full: bool = False) -> None:
+def print_result(result: Result, full: bool = False) -> None:
     print_document(build_document(result), full)
 
 
 def print_document(document: Document, full: bool = True) -> None:
+    if sys.stdout is None:  # started with it closed
+        raise BrokenPipeError(errno.EPIPE, "the output is closed")
     console = Console()
     width = console.width if console.is_terminal else _FILE_WIDTH
     report = _render(document, width, bool(console.color_system) and not console.no_color, full)
@@ -52,17 +55,17 @@ def print_document(document: Document, full: bool = True) -> None:
     sys.stdout.flush()
 
 
-def render_markdown(result: Comparison | Ranking, run_url: str | None = None) -> str:
+def render_markdown(result: Result, run_url: str | None = None) -> str:
     return markdown_text(build_document(result), run_url)
 
 
-def _render_html(result: Comparison | Ranking) -> str:
+def _render_html(result: Result) -> str:
     from opbench.reports.html import render_html  # loads Matplotlib
 
     return render_html(result)
 
 
-RENDERERS: dict[str, Callable[[Comparison | Ranking], str]] = {
+RENDERERS: dict[str, Callable[[Result], str]] = {
     "terminal": lambda result: render_terminal(result, _FILE_WIDTH, color=False, full=True),
     "markdown": render_markdown,
     "html": _render_html,

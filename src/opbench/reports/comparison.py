@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import Counter
 
+from opbench.analysis.intervals import is_past
 from opbench.reports.model import Cell, Column, Document, Line, Prominence, Section, Table, Tone
 from opbench.reports.reproduce import reproduce_command
 from opbench.reports.units import ABSENT, format_change, format_machine, format_ratio, format_seconds
@@ -65,7 +66,7 @@ def _on_gpu(row: Row) -> bool:
 
 
 def _group(comparison: Comparison, row: Row) -> str:
-    past_threshold = _largest_change_first(row) < 1 / (1 + (comparison.threshold or DEFAULT_THRESHOLD) / 100)
+    past_threshold = is_past(row.ratio or 1, comparison.threshold or DEFAULT_THRESHOLD)
     return "suspect" if row.verdict == "unsure" and past_threshold else row.verdict
 
 

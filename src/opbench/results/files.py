@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from opbench.errors import UsageError
-from opbench.results.records import Comparison, Ranking
+from opbench.results.records import Comparison, Ranking, Result
 from opbench.results.storage import MIB, check_writable, load_json, validate, write_text
 
 __all__ = ["SIZE_LIMIT", "check_writable", "read_result", "write_result"]
@@ -17,13 +17,13 @@ _EXPECTED = "an opbench result"
 _ROW_NUMBERS = ["base", "head", "ratio", "low", "high"]
 
 
-def write_result(result: Comparison | Ranking, path: Path) -> None:
+def write_result(result: Result, path: Path) -> None:
     # JSON has no NaN or infinity: numbers that do not exist are null.
     plain = json.loads(json.dumps(msgspec.to_builtins(result)), parse_constant=lambda _: None)
     write_text(json.dumps(plain, indent=1) + "\n", path)
 
 
-def read_result(path: Path, limit: int = SIZE_LIMIT) -> Comparison | Ranking:
+def read_result(path: Path, limit: int = SIZE_LIMIT) -> Result:
     """The validated content of a result file. Unknown fields are ignored."""
     loaded = load_json(path, limit)
     _check_header(loaded, path)

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from opbench.results.profiles import Profile
+
 Verdict = Literal["slower", "faster", "same", "unsure", "added", "removed", "skipped", "failed"]
 DEFAULT_THRESHOLD = 5.0
 SideName = Literal["base", "head"]
@@ -30,7 +32,9 @@ class Row(Struct, kw_only=True):
     """The end of what a failed benchmark printed."""
     notes: list[str] = []
     pairs: list[tuple[Quantity, Quantity]] = []
-    """The base's and the head's seconds per call in each process pair."""
+    """The median seconds per call that the base and the head each read, in each process pair."""
+    ratios: list[Quantity] = []
+    """What each pair gave for the ratio, from neighbouring slices. The verdict follows from these."""
 
     @property
     def fails_head(self) -> bool:
@@ -117,6 +121,9 @@ class RankedCase(Struct, kw_only=True):
     """Why a failed case has no numbers."""
     output: str | None = None
     notes: list[str] = []
+    stages: dict[str, list[Quantity | None]] = {}
+    """From `explain`: like `processes`, for each of the op's stages. Empty for one that failed."""
+    profile: Profile | None = None
 
 
 class Ranking(Struct, kw_only=True, tag_field="kind", tag="ranking"):
@@ -127,6 +134,9 @@ class Ranking(Struct, kw_only=True, tag_field="kind", tag="ranking"):
     threads: int | None = None
     versions: dict[str, str] = {}
     notes: list[str] = []
+
+
+Result = Comparison | Ranking
 
 
 def in_size_order(sizes: Iterable[int | str]) -> list[int | str]:

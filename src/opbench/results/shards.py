@@ -1,12 +1,13 @@
-"""Merges the files of one comparison, and accounts for every shard.
+"""Splits a comparison into shards, merges their files, and accounts for every one.
 
 Files with the same pytest arguments form one run, split by `--shard`. Runs of different arguments on
 the same commits, such as one on a CPU runner and one on a GPU runner, merge as well.
 """
 
+import hashlib
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 
 from opbench.errors import UsageError
 from opbench.results.files import SIZE_LIMIT, read_result
-from opbench.results.records import Comparison, Ranking, Row, Source
+from opbench.results.records import Comparison, Result, Row, Source
 from opbench.results.text import clip
 
 
@@ -36,7 +37,16 @@ _SHARED_BY_A_RUN: _Aspects = {
 }
 
 
-def read_merged(paths: Sequence[Path], limit: int = SIZE_LIMIT) -> Comparison | Ranking:
+def shard_of(benchmark: str, count: int) -> int:
+    """From 1 to `count`, by id alone, so that adding a benchmark moves no other."""
+    return int(selection_digest([benchmark]), 16) % count + 1
+
+
+def selection_digest(benchmarks: Iterable[str]) -> str:
+    return hashlib.sha256(ascii("\n".join(sorted(benchmarks))).encode()).hexdigest()[:16]
+
+
+def read_merged(paths: Sequence[Path], limit: int = SIZE_LIMIT) -> Result:
     """A missing shard makes the result incomplete. A repeated or mismatched one is an error."""
     files = []
     for path in paths:

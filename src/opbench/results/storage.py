@@ -66,7 +66,7 @@ def check_writable(path: Path) -> None:
     try:
         if path.is_dir():
             raise UsageError(f"cannot write {path}: it is a folder. Name a file.")
-        if _is_stream(path):
+        if is_stream(path):
             return
         folder = Path(os.path.realpath(path)).parent
         if not folder.is_dir():
@@ -81,7 +81,7 @@ def write_text(text: str, path: Path) -> None:
     """Writes UTF-8 so that a reader sees the old file or the new one, never a part."""
     content = text.encode(errors="backslashreplace")
     try:
-        if _is_stream(path):
+        if is_stream(path):
             with path.open("ab") as stream:
                 stream.write(content)
             return
@@ -96,7 +96,7 @@ def write_text(text: str, path: Path) -> None:
         raise _write_error(path, error) from None
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """A pipe or a device must be written to, not replaced."""
     return path == Path("/dev/stdout") or (path.exists() and not path.is_file())
 

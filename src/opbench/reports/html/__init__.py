@@ -10,11 +10,11 @@ from opbench.reports import build_document
 from opbench.reports.html.comparison_chart import forest_charts
 from opbench.reports.html.ranking_charts import ranking_charts
 from opbench.reports.model import Cell, Column, Document, Line, Table
-from opbench.results.records import Comparison, Ranking
+from opbench.results.records import Ranking, Result
 from opbench.results.text import printable
 
 
-def render_html(result: Comparison | Ranking) -> str:
+def render_html(result: Result) -> str:
     document = build_document(result)
     files = resources.files(__name__)
     script = (files / "page.js").read_text(encoding="utf-8")

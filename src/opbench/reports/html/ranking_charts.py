@@ -4,6 +4,16 @@ from collections.abc import Sequence
 
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from opbench.analysis.standings import (
+    crossovers,
+    grouped,
+    is_on_floor,
+    places,
+    races,
+    sizes_of,
+    span,
+    time_of,
+)
 from opbench.reports.html.drawing import (
     INK,
     MUTED,
@@ -16,16 +26,6 @@ from opbench.reports.html.drawing import (
     to_svg,
 )
 from opbench.reports.ranking import case_name, race_title
-from opbench.reports.ranking_findings import (
-    crossovers,
-    grouped,
-    is_on_floor,
-    places,
-    races,
-    sizes_of,
-    span,
-    time_of,
-)
 from opbench.reports.units import format_ratio, format_seconds
 from opbench.results.records import RankedCase, Ranking
 

@@ -1,1 +1,0 @@
-"""Measures how often `opbench compare` and its rivals are right. Run `python -m accuracy --help`."""

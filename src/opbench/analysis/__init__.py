@@ -1,0 +1,1 @@
+"""From observations to intervals, verdicts and ranks. Pure: numbers in, numbers out."""

@@ -1,0 +1,125 @@
+"""What a ranking's numbers show: places and ties, dispatch floors, when compiling pays, crossovers."""
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from opbench.analysis.intervals import Interval, differs, interval, log_ratios
+from opbench.results.records import RankedCase, in_size_order
+
+Key = TypeVar("Key", bound=Hashable)
+# Two copies of one function can differ by this percentage in every process, from where their code lies.
+_SMALLEST_LEAD = 3
+_FLOOR_SHARE = 0.5
+
+
+def grouped(cases: Iterable[RankedCase], key: Callable[[RankedCase], Key]) -> dict[Key, list[RankedCase]]:
+    groups: dict[Key, list[RankedCase]] = {}
+    for case in cases:
+        groups.setdefault(key(case), []).append(case)
+    return groups
+
+
+def time_of(case: RankedCase) -> float:
+    """A sort key that puts cases without a time last."""
+    return case.seconds or math.inf
+
+
+def sizes_of(cases: Iterable[RankedCase]) -> list[int | str]:
+    return in_size_order(case.size for case in cases)
+
+
+def races(cases: Sequence[RankedCase]) -> list[list[RankedCase]]:
+    """The cases of each op, size and device, fastest first."""
+    return [
+        sorted(race, key=time_of)
+        for of_op in grouped(cases, lambda case: case.op).values()
+        for size in sizes_of(of_op)
+        for race in grouped((case for case in of_op if case.size == size), lambda case: case.device).values()
+    ]
+
+
+def beats(case: RankedCase, other: RankedCase) -> bool:
+    """Whether the measurements show `case` to be faster."""
+    if not case.seconds or not other.seconds or other.seconds < case.seconds:
+        return False
+    if case.processes and other.processes:
+        paired = log_ratios(other.processes, case.processes)
+        low = interval(paired).low if len(paired) > 1 else 0
+    else:
+        low = span(other)[0] / span(case)[1]
+    return differs(Interval(other.seconds / case.seconds, low, math.inf), _SMALLEST_LEAD)
+
+
+def span(case: RankedCase) -> tuple[float, float]:
+    """The ratio's interval, in seconds."""
+    seconds = case.seconds or 0.0
+    if not case.ratio or case.low is None or case.high is None:
+        return seconds, seconds
+    return seconds * min(case.low / case.ratio, 1), seconds * min(max(case.high / case.ratio, 1), 1e6)
+
+
+def places(race: Sequence[RankedCase]) -> list[int | None]:
+    """A case shares the place above it unless the fastest case in that place beats it."""
+    result: list[int | None] = []
+    leader = 0
+    for index, case in enumerate(race):
+        if beats(race[leader], case):
+            leader = index
+        result.append(None if case.seconds is None else leader + 1)
+    return result
+
+
+def is_on_floor(case: RankedCase) -> bool:
+    return bool(case.seconds and case.floor and case.floor >= _FLOOR_SHARE * case.seconds)
+
+
+def calls_to_pay_off(case: RankedCase, race: Sequence[RankedCase]) -> float | None:
+    """After how many calls a compiled case has caught up with its eager twin. Infinity for never.
+
+    None where there is no twin, or the two are tied. Without a twin of the same variant, the
+    framework's fastest eager case stands in.
+    """
+    eager = [each for each in race if each.framework == case.framework and each.mode == "eager"]
+    twin = min(eager, key=lambda each: (each.variant != case.variant, time_of(each)), default=None)
+    if case.mode == "eager" or twin is None or case.first_call is None:
+        return None
+    if not beats(case, twin):
+        return math.inf if beats(twin, case) else None
+    head_start = max(case.first_call - (twin.first_call or 0), 0)
+    return 1 + math.ceil(min(head_start / (time_of(twin) - time_of(case)), 1e15))
+
+
+def crossovers(cases: Sequence[RankedCase]) -> list[str]:
+    """Where the lead changes hands as one op's size grows, judged by each side's fastest case."""
+    by_device = [
+        f"On the {device.upper()}, {sentence}"
+        for device, part in grouped(cases, lambda case: case.device).items()
+        for sentence in _lead_changes(part, lambda case: case.framework)
+    ]
+    by_framework = [
+        f"In {framework}, {sentence}"
+        for framework, part in grouped(cases, lambda case: case.framework).items()
+        for sentence in _lead_changes(part, lambda case: f"the {case.device.upper()}")
+    ]
+    return by_device + by_framework
+
+
+def _lead_changes(cases: Sequence[RankedCase], side_of: Callable[[RankedCase], str]) -> Iterator[str]:
+    best = {
+        side: {size: min(part, key=time_of) for size, part in grouped(own, lambda case: case.size).items()}
+        for side, own in grouped(cases, side_of).items()
+    }
+    sizes = sizes_of(cases)
+    for pair in itertools.combinations(best, 2):
+        # A tie is no lead, so noise alone makes no crossover.
+        leads = [
+            (size, winner, loser)
+            for size in sizes
+            for winner, loser in [pair, pair[::-1]]
+            if size in best[winner] and size in best[loser] and beats(best[winner][size], best[loser][size])
+        ]
+        for (before, led, _), (after, leads_now, _) in itertools.pairwise(leads):
+            if led != leads_now:
+                yield f"{leads_now} overtakes {led} between sizes {before} and {after}."

@@ -1,0 +1,1 @@
+"""git, private copies and their builds. Nothing here knows of timing."""

@@ -1,0 +1,119 @@
+"""Questions to the user's repository. Nothing here writes to it."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbench.errors import UsageError
+
+
+class GitError(UsageError):
+    pass
+
+
+def git(folder: Path, *arguments: str, **variables: str) -> str:
+    # Without optional locks, `git status` leaves the index alone.
+    environment = {**os.environ, "GIT_OPTIONAL_LOCKS": "0", **variables}
+    try:
+        done = subprocess.run(["git", *arguments], cwd=folder, env=environment, capture_output=True)
+    except FileNotFoundError:
+        raise UsageError("git is not on PATH. Install it to compare commits.") from None
+    if done.returncode:
+        complaint = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise GitError(f"git {arguments[0]} failed in {folder}: {complaint}")
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def git_paths(folder: Path, command: str, *arguments: str) -> list[str]:
+    return git(folder, command, "-z", *arguments).split("\0")[:-1]
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A commit, or the working tree on top of one."""
+
+    label: str
+    commit: str | None
+    is_working_tree: bool = False
+    dirty: bool = False
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @classmethod
+    def around(cls, folder: Path) -> "Repository":
+        try:
+            return cls(Path(git(folder, "rev-parse", "--show-toplevel")).resolve())
+        except GitError:
+            if any((each / ".git").exists() for each in (folder, *folder.parents)):
+                raise  # such as for its owner
+            raise GitError(
+                f"{folder} is not in a git repository, so there is no base to compare with. "
+                "Run from a clone, or `git init` and commit first."
+            ) from None
+
+    def working_tree(self) -> Revision:
+        dirty = bool(git(self.root, "status", "--porcelain", "--untracked-files=normal"))
+        return Revision("working tree", self._commit("HEAD"), is_working_tree=True, dirty=dirty)
+
+    def revision(self, ref: str) -> Revision:
+        # A fresh clone of a branch has origin/main but no main.
+        for name in (ref, f"origin/{ref}"):
+            if commit := self._commit(name):
+                return Revision(name, commit)
+        branch = ref.removeprefix("origin/")
+        if not self._is_shallow():
+            remedy = f"Check the name, or run `git fetch origin {branch}:refs/remotes/origin/{branch}`."
+        elif "~" in ref or "^" in ref:
+            remedy = "This clone is shallow: run `git fetch --unshallow`."
+        else:
+            remedy = f"This clone is shallow: run `{_deepening(branch)}`, or name another base."
+        raise UsageError(f"There is no commit or branch {ref!r} to compare with. {remedy}")
+
+    def merge_base(self, ref: str | None, head: Revision) -> Revision:
+        """Where `head` left `ref`, or the default branch."""
+        branch = self.revision(ref or self._default_branch())
+        # Either copy of the branch may lag. Given both, git picks the later fork point.
+        tips = filter(None, [branch.commit, self._commit(f"origin/{branch.label}")])
+        try:
+            return Revision(branch.label, git(self.root, "merge-base", head.commit or "HEAD", *tips))
+        except GitError:
+            remedy = "Name a base that does."
+            if self._is_shallow():
+                remedy = f"This clone is shallow: run `{_deepening(branch.label.removeprefix('origin/'))}`."
+            raise UsageError(f"{branch.label} shares no history with the head. {remedy}") from None
+
+    def commits_between(self, good: Revision, bad: Revision) -> list[Revision]:
+        """The first-parent line of `bad` that descends from `good`, oldest first, without `good`."""
+        span = f"{good.commit}..{bad.commit}"
+        descendants = set(git(self.root, "rev-list", "--ancestry-path", span).split())
+        line = git(self.root, "log", "--first-parent", "--reverse", "--format=%H %s", span).split("\n")
+        entries = [entry.partition(" ") for entry in line]
+        return [Revision(f"{sha[:10]} {subject}", sha) for sha, _, subject in entries if sha in descendants]
+
+    def _commit(self, ref: str) -> str | None:
+        try:
+            return git(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        except GitError:
+            return None
+
+    def _default_branch(self) -> str:
+        for name in ("main", "master"):
+            if self._commit(name) or self._commit(f"origin/{name}"):
+                return name
+        # A shallow clone has one branch, so origin/HEAD may name it without its being the default.
+        if self._is_shallow():
+            return "main"  # the error will say how to fetch it
+        if name := git(self.root, "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD"):
+            return name
+        raise UsageError("Found no default branch to compare with. Name the base: `opbench compare REF`.")
+
+    def _is_shallow(self) -> bool:
+        return git(self.root, "rev-parse", "--is-shallow-repository") == "true"
+
+
+def _deepening(branch: str) -> str:
+    return f"git fetch --unshallow origin {branch}:refs/remotes/origin/{branch}"

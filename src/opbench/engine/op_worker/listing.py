@@ -1,0 +1,36 @@
+"""What there is to run, and what works on this machine."""
+
+from opbench import frameworks
+from opbench.cases import Op
+from opbench.engine.op_worker.finding import Shelf
+from opbench.engine.op_worker.messages import Listing, OpSummary, Support
+
+
+def make_listing(shelf: Shelf) -> Listing:
+    """Imports every framework, since only that shows a broken one."""
+    support = []
+    for name in frameworks.MODES:
+        for device in frameworks.DEVICES:
+            if frameworks.supports(name, device, "eager"):
+                found = frameworks.obstacle(name) or frameworks.obstacle(name, device)
+                reason = found.reason if found else None
+                support.append(Support(name, device, frameworks.version(name), reason))
+    ops = [_summary(op) for op in shelf.ops.values()]
+    return Listing(source=shelf.source, ops=ops, support=support, notes=shelf.problems)
+
+
+def _summary(op: Op) -> OpSummary:
+    variants: dict[str, dict[str, None]] = {}
+    needs: dict[str, None] = {}
+    for (framework, _, _, variant), implementation in op.implementations.items():
+        variants.setdefault(variant, {})[framework] = None
+        found = frameworks.evident_obstacle(framework, requires=implementation.requires)
+        if found and not frameworks.evident_obstacle(framework):
+            needs[found.reason] = None
+    return OpSummary(
+        name=op.name,
+        variants={variant: list(names) for variant, names in variants.items()},
+        sizes=list(op.sizes),
+        full_sizes=[size for size in op.full_sizes if size not in op.sizes],
+        needs=list(needs),
+    )

@@ -1,0 +1,170 @@
+"""The controller's end of one worker process."""
+
+import contextlib
+import ctypes
+import json
+import queue
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any, cast
+
+import psutil
+
+from opbench.engine.scratch import kill_marked, marked_environment
+from opbench.engine.worker.channel import PREFIX
+
+Reply = dict[str, Any]
+_OUTPUT_LINES = 30
+# Children that libraries leave asleep, and that take no part in a benchmark.
+_DORMANT = ("resource_tracker", "compile_worker")
+
+
+class WorkerLost(Exception):
+    """The worker crashed or hung, and has been killed."""
+
+    def __init__(self, reason: str, output: str, *, timed_out: bool, signalled: bool) -> None:
+        super().__init__(reason)
+        self.reason, self.output, self.timed_out, self.signalled = reason, output, timed_out, signalled
+
+
+class Worker:
+    """A process that answers JSON requests. Workers with one `seed` share their hash seed and layout."""
+
+    def __init__(self, command: Sequence[str], cwd: Path, scratch: Path, seed: int, timeout: float) -> None:
+        self.timeout = timeout
+        self.folder = Path(tempfile.mkdtemp(prefix="w", dir=scratch))
+        self._log = self.folder / "log"
+        self._log_start = 0
+        self._replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
+        environment = marked_environment(self.folder)
+        environment.setdefault("PYTHONHASHSEED", str(seed))
+        # The environment lies above the stack, so its size moves the stack.
+        environment["OPBENCH_PADDING"] = "x" * random.Random(seed).randrange(4096)
+        with self._log.open("wb") as log, _fixed_addresses() as self.has_fixed_addresses:
+            self._process = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C is for the controller alone
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
+        self._requests = cast(IO[bytes], self._process.stdin)
+        self._pid = self._process.pid
+        self._sent_at = time.monotonic()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, **request: Any) -> None:
+        self._sent_at = time.monotonic()
+        with contextlib.suppress(OSError):  # `receive` reports a dead worker
+            self._requests.write(json.dumps(request).encode() + b"\n")
+            self._requests.flush()
+
+    def poll(self, seconds: float, timeout: float | None = None) -> Reply | None:
+        """The reply to the last request, if it comes within `seconds`. Raises WorkerLost."""
+        timeout = timeout or self.timeout
+        was_alive = self.alive
+        with contextlib.suppress(queue.Empty):
+            reply = self._replies.get(timeout=seconds)
+            self._pid = reply.get("pid", self._pid)  # a launcher may stand between us and the interpreter
+            return reply
+        if was_alive and time.monotonic() - self._sent_at < timeout + seconds:
+            return None
+        reason = f"timed out after {timeout:g} s" if was_alive else _death(self._process.returncode)
+        self.kill()
+        raise WorkerLost(reason, self.output(), timed_out=was_alive, signalled=self._process.returncode < 0)
+
+    def receive(self, timeout: float | None = None) -> Reply:
+        while (reply := self.poll(0.1, timeout)) is None:
+            pass
+        return reply
+
+    def ask(self, **request: Any) -> Reply:
+        self.send(**request)
+        return self.receive()
+
+    def forget_output(self) -> None:
+        self._log_start = self._log.stat().st_size
+
+    def output(self) -> str:
+        """The end of what the worker has printed since `forget_output`."""
+        return tail(self._log, self._log_start)
+
+    def family(self) -> list[psutil.Process]:
+        """The interpreter, then the processes that it has started."""
+        members = []
+        with contextlib.suppress(psutil.Error):
+            members.append(psutil.Process(self._pid))
+            for child in members[0].children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    if not any(name in " ".join(child.cmdline()) for name in _DORMANT):
+                        members.append(child)
+        return members
+
+    def hang_up(self) -> None:
+        with contextlib.suppress(OSError):
+            self._requests.close()
+
+    def stop(self, grace: float = 30) -> None:
+        """Lets the worker tear down its fixtures and exit, then kills whatever is left."""
+        self.hang_up()
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(min(grace, self.timeout))
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
+        kill_marked(self.folder)
+        self._process.kill()
+        self._process.wait()
+        self.hang_up()
+
+    def _read(self) -> None:
+        with cast(IO[bytes], self._process.stdout) as lines:
+            for line in lines:
+                if PREFIX in line and line.endswith(b"\n"):
+                    self._replies.put(json.loads(line.partition(PREFIX)[2]))
+
+
+def tail(log: Path, start: int = 0) -> str:
+    with log.open("rb") as file:
+        file.seek(max(start, log.stat().st_size - 8000))
+        lines = file.read().decode(errors="replace").strip().splitlines()
+    # After a crash, Python lists pytest's own frames and every loaded extension below the cause.
+    noise = ("/_pytest/", "/pluggy/", "opbench_worker", "Extension modules:")
+    return "\n".join([line for line in lines if not any(word in line for word in noise)][-_OUTPUT_LINES:])
+
+
+def _death(code: int) -> str:
+    if code == 0:
+        return "ended its process early, as os._exit(0) does"
+    return f"crashed: {signal.strsignal(-code)}" if code < 0 else f"crashed: exited with code {code}"
+
+
+@contextlib.contextmanager
+def _fixed_addresses() -> Iterator[bool]:
+    """Turns off address randomisation for processes started meanwhile. Says whether that worked."""
+    if sys.platform != "linux":
+        yield False
+        return
+    personality = ctypes.CDLL(None).personality
+    query, no_randomize = ctypes.c_ulong(0xFFFFFFFF), 0x0040000
+    before = personality(query)
+    try:
+        yield personality(before | no_randomize) != -1
+    finally:
+        personality(before)

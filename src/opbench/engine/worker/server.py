@@ -1,0 +1,46 @@
+"""Answers the requests that mean the same for every kind of benchmark."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Callable
+
+from .channel import Channel
+from .cpu import Pin, helper_seconds
+from .timing import Subject
+
+
+class Server:
+    def __init__(self, channel: Channel) -> None:
+        self.send = channel.send
+        self.subjects: dict[str, Subject] = {}
+        self.probes: dict[str, Callable[..., Any]] = {}
+        self.pin = Pin()
+        self._channel = channel
+
+    def offer(self, benchmark: str, subject: Subject, rounds: int | None = None) -> None:
+        """Answers `open`. `rounds` is how many it can run in all, when that is limited."""
+        self.subjects[benchmark] = subject
+        self.send(rounds=rounds, facts=subject.facts)
+
+    def next_request(self) -> dict[str, Any]:
+        """Serves the open benchmarks until another request comes. What they raise is passed on."""
+        while True:
+            request = self._channel.receive()
+            if request["verb"] == "time":
+                self.send(**time_slice(self.subjects[request["benchmark"]], **request["options"]))
+            elif request["verb"] == "probe":
+                subject = self.subjects[request["benchmark"]]
+                self.send(found=self.probes[request["kind"]](subject, **request["options"]))
+            elif request["verb"] == "pin":
+                self.send(pinned=self.pin.move(request["core"]))
+            else:
+                self.pin.move(None)  # thread pools size themselves by the cores they may use
+                return request
+
+
+def time_slice(subject: Subject, calls: int, lead_in: int) -> dict[str, float]:
+    if lead_in:
+        subject.run(lead_in)
+    seconds = subject.run(calls)
+    return {"seconds": seconds, "helper_seconds": helper_seconds(), "cpu_seconds": time.process_time()}

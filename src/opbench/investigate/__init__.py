@@ -1,1 +1,0 @@
-"""Ranks and explains ops on this machine. Only the `host` package, in a subprocess, runs them."""

@@ -1,1 +1,0 @@
-"""The subprocess that holds ops and frameworks, so that a crash or an import cannot hurt the controller."""

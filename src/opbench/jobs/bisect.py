@@ -1,0 +1,70 @@
+"""Finds the commit that slowed some benchmarks, by paired comparisons."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from opbench.checkouts.git import Revision
+from opbench.engine.progress import OnProgress
+from opbench.errors import UsageError
+from opbench.jobs.compare import compare
+from opbench.jobs.request import Request
+from opbench.jobs.running import Audience
+from opbench.results.keeping import Keeper
+from opbench.results.records import Comparison
+
+State = Literal["good", "bad", "broken", "unsure"]
+
+
+class Step(NamedTuple):
+    state: State
+    why: str
+    slower: frozenset[str] = frozenset()
+
+
+@dataclass
+class Search:
+    """The slowdown lies in `commits[good + 1 : bad + 1]`, which narrows as commits are judged."""
+
+    commits: Sequence[Revision]
+    good: int
+    bad: int
+
+    @property
+    def suspects(self) -> Sequence[Revision]:
+        return self.commits[self.good + 1 : self.bad + 1]
+
+    def narrow(self, judge: Callable[[Revision], State]) -> None:
+        passed_over: set[int] = set()
+        while candidates := set(range(self.good + 1, self.bad)) - passed_over:
+            middle = min(candidates, key=lambda index: (abs(2 * index - self.good - self.bad), index))
+            state = judge(self.commits[middle])
+            if state == "good":
+                self.good = middle
+            elif state == "bad":
+                self.bad = middle
+            else:
+                passed_over.add(middle)
+
+
+def measure(request: Request, on_progress: OnProgress) -> Comparison:
+    """A comparison, with an interruption passed on instead of kept as a result."""
+    comparison = compare(request, Audience(on_progress, Keeper(None)))
+    if comparison.interrupted:
+        raise KeyboardInterrupt
+    return comparison
+
+
+def judge_commit(ends: Request, commit: Revision, on_progress: OnProgress) -> Step:
+    """Compares a commit with the good end on the benchmarks in `ends.only`, and says why it is as it is."""
+    try:
+        rows = measure(replace(ends, head=commit), on_progress).benchmarks
+    except UsageError as error:  # it does not build or collect
+        return Step("broken", str(error))
+    if slower := [row for row in rows if row.verdict == "slower"]:
+        why = f"{max(row.ratio or 0 for row in slower):.2f}× the good commit's time"
+        return Step("bad", why, frozenset(row.id for row in slower))
+    if all(row.verdict in ("same", "faster") for row in rows):
+        return Step("good", "no slower than the good commit")
+    doubt = next(row for row in rows if row.verdict not in ("same", "faster"))
+    return Step("unsure" if doubt.verdict == "unsure" else "broken", doubt.reason or doubt.verdict)

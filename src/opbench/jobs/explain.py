@@ -1,0 +1,78 @@
+"""Finds out where an op's time goes: times it and its stages first, and profiles it afterwards."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from opbench.analysis.ranks import times_of
+from opbench.engine.heat import Probe
+from opbench.engine.op_worker.messages import Key, Selection
+from opbench.jobs.rank import Rank, entrant_of
+from opbench.reports.ranking import case_name
+from opbench.results.observations import Failure, Race
+from opbench.results.profiles import Profile
+from opbench.results.records import RankedCase, Ranking
+from opbench.results.storage import write_text
+
+_PROFILED_SECONDS = 0.002
+_MOST_PROFILED_CALLS = 10
+
+
+class Explain(Rank):
+    def __init__(self, selection: Selection) -> None:
+        super().__init__(msgspec.structs.replace(selection, with_stages=True))
+
+    def probes(self, is_last: bool) -> Sequence[Probe]:
+        probes = []
+        for race in self.races if is_last else ():
+            for key, case in self.cases_of(race).items():
+                if case.seconds:
+                    calls = int(_PROFILED_SECONDS / (case.seconds * case.units))
+                    options = {"calls": min(max(calls, 1), _MOST_PROFILED_CALLS)}
+                    probes.append(Probe(race, [entrant_of(key)], "profile", options))
+        return probes
+
+    def cases_of(self, race: Race) -> dict[Key, RankedCase]:
+        cases = super().cases_of(race)
+        for key in self.races[race]:
+            if key.stage and (whole := cases.get(msgspec.structs.replace(key, stage=None))):
+                whole.stages[key.stage] = times_of(race, entrant_of(key))
+        for key, case in cases.items():
+            if isinstance(found := _probed(race, key), dict):
+                case.profile = msgspec.convert(found["profile"], Profile)
+        return cases
+
+    def result(self, is_finished: bool) -> Ranking:
+        ranking = super().result(is_finished)
+        for race, keys in self.races.items():
+            for key in keys:
+                way = f"{key.framework} {key.mode} {key.variant}"
+                failure = race.failures.get(entrant_of(key)) if key.stage else _probed(race, key)
+                if isinstance(failure, Failure) and failure.outcome == "failed":
+                    what = f"Stage {key.stage} of" if key.stage else "Profiling"
+                    ranking.notes.append(f"{what} {way} failed: {failure.reason}")
+                    ranking.complete = False
+        return ranking
+
+    def write_trace(self, path: Path) -> bool:
+        """In Chrome's format, with one process for each case. False when nothing was profiled."""
+        events: list[dict[str, Any]] = []
+        cases = [(race, *each) for race in self.races for each in self.cases_of(race).items()]
+        for pid, (race, key, case) in enumerate(cases, 1):
+            if case.profile:
+                title = f"{case_name(case)}, size {case.size}, {case.device}"
+                events.append({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": title}})
+                # Perfetto takes a thread's id to be unique across processes.
+                own = _probed(race, key)["trace"]
+                events += [{**event, "pid": pid, "tid": pid * 1000 + event["tid"]} for event in own]
+        if events:
+            write_text(json.dumps({"traceEvents": events}), path)
+        return bool(events)
+
+
+def _probed(race: Race, key: Key) -> Any:
+    entrant = entrant_of(key)
+    return next((found[entrant] for found in race.probes.get("profile", []) if entrant in found), None)

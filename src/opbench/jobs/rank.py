@@ -1,0 +1,131 @@
+"""Ranks the cases of ops: a race for each op and size, all in one process, in one process after another."""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from opbench.analysis.ranks import rank
+from opbench.analysis.standings import time_of
+from opbench.engine.heat import Heat, Probe
+from opbench.engine.launcher import OP_WORKER, Launcher
+from opbench.engine.machine import describe_machine
+from opbench.engine.op_worker.messages import Key, Lineup, Selection
+from opbench.engine.pace import Effort
+from opbench.engine.replicate import Replicate
+from opbench.engine.seat import Fault, Seat
+from opbench.errors import UsageError
+from opbench.results.observations import Entrant, Race
+from opbench.results.records import RankedCase, Ranking
+
+Answer = TypeVar("Answer")
+SIDE = "ops"
+# For one request. A cold compile of a whole training step takes minutes.
+_TIMEOUT_SECONDS = 900
+_FEWEST_PROCESSES, _MOST_PROCESSES = 4, 8
+# Processes beyond the fewest narrow the intervals, and are added only if the run ends within this.
+_CHEAP_SECONDS = 20
+_EFFORT = Effort(standard_error=0.005, seconds=1.2, in_step=False)
+
+
+def op_launcher(selection: Selection, scratch: Path) -> Launcher:
+    job = {"selection": msgspec.to_builtins(selection)}
+    return Launcher(SIDE, OP_WORKER, Path.cwd(), scratch, _TIMEOUT_SECONDS, job)
+
+
+def ask_about_ops(seat: Seat, verb: str, kind: type[Answer]) -> Answer:
+    if failure := seat.catalog().uncollected.get(""):
+        raise UsageError(f"{failure.reason}. Look for the cause with `pytest --collect-only benchmarks`.")
+    try:
+        return msgspec.convert(seat.ask(verb)["found"], kind)
+    except Fault as fault:
+        raise UsageError(fault.failure.reason) from None
+
+
+def entrant_of(key: Key) -> Entrant:
+    return Entrant(SIDE, key.benchmark)
+
+
+class Rank:
+    at_once = 2  # importing frameworks is most of the cost
+
+    def __init__(self, selection: Selection) -> None:
+        self.races: dict[Race, list[Key]] = {}
+        self._selection = selection
+        self._lineup = Lineup(races=[], skipped={}, notes=[], complete=True)
+        self._started = time.monotonic()
+
+    def launchers(self, scratch: Path) -> Sequence[Launcher]:
+        return [op_launcher(self._selection, scratch)]
+
+    def begin(self, replicate: Replicate) -> None:
+        self._lineup = ask_about_ops(replicate[SIDE], "lineup", Lineup)
+        self.races = {Race(str(keys[0].op), [*map(entrant_of, keys)]): keys for keys in self._lineup.races}
+
+    def heats(self) -> Sequence[Heat]:
+        done = max((len(race.timings) for race in self.races), default=0)
+        with_more = (time.monotonic() - self._started) * (done + self.at_once) / max(done, 1)
+        if done >= _MOST_PROCESSES or (done >= _FEWEST_PROCESSES and with_more > _CHEAP_SECONDS):
+            return []
+        heats = []
+        for race, keys in self.races.items():
+            if cases := [key for key in keys if entrant_of(key) not in race.failures]:
+                # Floors go first, and absorb each framework's start-up. Cases go in a new order every
+                # time, so that none keeps a lucky place in memory.
+                order = [*dict.fromkeys(key.floor for key in cases), *random.sample(cases, len(cases))]
+                entrants = [each for each in map(entrant_of, order) if each not in race.failures]
+                heats.append(Heat(race, entrants, _EFFORT))
+        return heats
+
+    def probes(self, is_last: bool) -> Sequence[Probe]:
+        return []
+
+    def outlook(self, heats: Sequence[Heat], number: int) -> tuple[str, int]:
+        last = number * self.at_once
+        return f"timing in processes {last - 1}–{last}", max(_FEWEST_PROCESSES - last, 0) // self.at_once
+
+    def result(self, is_finished: bool) -> Ranking:
+        cases = [case for race in self.races for case in self.cases_of(race).values()]
+        facts = [own[0] for race in self.races for own in race.facts.values()]
+        return Ranking(
+            cases=cases,
+            complete=self._lineup.complete and is_finished and not any(case.reason for case in cases),
+            machine=describe_machine(self.races),
+            threads=self._selection.threads,
+            versions={each["framework"]: each["version"] for each in facts},
+            notes=list(self._notes(len(cases))),
+        )
+
+    def cases_of(self, race: Race) -> dict[Key, RankedCase]:
+        """Those that were timed or failed, by device and then fastest first."""
+        keys = [key for key in self.races[race] if key.stage is None and not _skip_reason(race, key)]
+        ranked: dict[Key, RankedCase] = {}
+        for device in dict.fromkeys(key.device for key in keys):
+            cases = {key: _without_numbers(key) for key in keys if key.device == device}
+            floors = {entrant_of(key): entrant_of(key.floor) for key in cases}
+            rank(race, {entrant_of(key): case for key, case in cases.items()}, floors)
+            ranked |= dict(sorted(cases.items(), key=lambda each: time_of(each[1])))
+        return {key: case for key, case in ranked.items() if case.seconds or case.reason}
+
+    def _notes(self, listed: int) -> Iterator[str]:
+        yield from self._lineup.notes
+        cases = [(race, key) for race, keys in self.races.items() for key in keys if key.stage is None]
+        late_skips = Counter(reason for case in cases if (reason := _skip_reason(*case)))
+        for reason, count in (Counter(self._lineup.skipped) + late_skips).items():
+            yield f"{count} case{'s' * (count != 1)} skipped: {reason}"
+        if missing := len(cases) - late_skips.total() - listed:
+            yield f"{missing} of {len(cases)} cases were not measured."
+
+
+def _skip_reason(race: Race, key: Key) -> str | None:
+    failure = race.failures.get(entrant_of(key))
+    return failure.reason if failure and failure.outcome == "skipped" else None
+
+
+def _without_numbers(key: Key) -> RankedCase:
+    numbers = dict.fromkeys(["first_call", "seconds", "ratio", "low", "high"])
+    return msgspec.convert(msgspec.structs.asdict(key) | numbers, RankedCase)

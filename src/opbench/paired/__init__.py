@@ -1,1 +1,0 @@
-"""The timing engine: live worker processes that take turns in short slices."""

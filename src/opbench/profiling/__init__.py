@@ -1,0 +1,1 @@
+"""Profiles a warm call with its framework's own tools, inside the measured process."""

@@ -1,0 +1,150 @@
+import importlib.util
+import os
+import platform
+import re
+import subprocess
+import sys
+
+import pytest
+
+from opbench.engine.heat import Probe, run_probe
+from opbench.engine.op_worker.messages import Key, Selection
+from opbench.engine.replicate import fresh_replicates
+from opbench.jobs.rank import entrant_of, op_launcher
+from opbench.profiling.profile import own_times
+from opbench.profiling.tracers import Event
+from opbench.reports.explanation import stage_costs
+from opbench.results.observations import Race
+from opbench.results.records import RankedCase
+
+MIB = 2**20
+KERNEL_OP = """
+    big = Op("big", inputs=lambda rng, n: (rng.standard_normal(2**20),), reference=np.tanh)
+    big.implement("{framework}", modes={modes})(lambda module: lambda x: module.{function}(x))
+"""
+
+
+def test_stages_functions_memory_and_trace(project):
+    project.declare("""
+        import sys
+
+        def hoards(x):
+            with open(f"{os.getpid()}.log", "a") as log:
+                log.write("p" if sys.getprofile() else "t")
+            np.ones(2**20)  # 8 MiB
+            for _ in [None] * 20_000 if sys.getprofile() else ():  # to be among the top functions
+                pass
+            return 2 * x
+
+        first, second = declare("first"), declare("second")
+        add(first, lambda x: 2 * x)
+        add(second, lambda x: x + x)
+        whole = declare("whole", stages={"begin": first, "+ finish": second})
+        add(whole, hoards)
+    """)
+    done = project.run("explain", "whole")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert re.search(r"Case +begin +\+ finish\nnumpy eager plain +[\d.]+ .s +\(?-?[\d.]+ .s", done.stdout)
+    assert re.search(r"numpy eager plain .*% +8 MiB", done.stdout)
+    assert "hoards (test_ops.py:" in done.stdout
+    events = project.read("whole.trace.json")["traceEvents"]
+    [call] = [event for event in events if event["name"] == "hoards"]
+    assert call["ph"] == "X"
+    assert call.keys() >= {"pid", "tid", "ts", "dur"}
+    # One worker profiles, after all its timing. Only the call that measures memory comes later.
+    [log] = [text for path in project.folder.glob("*.log") if "p" in (text := path.read_text())]
+    assert re.fullmatch("t+p+t", log)
+
+
+@pytest.mark.parametrize(
+    ("framework", "onednn", "modes", "function", "kernels"),
+    [
+        ("torch", "0", ["eager"], "tanh", ["aten::tanh"]),
+        # The default depends on the processor, and chooses TensorFlow's allocator.
+        ("tensorflow", "0", ["eager", "graph", "xla"], "tanh", ["Tanh", "Tanh", "tanh"]),
+        ("tensorflow", "1", ["eager", "graph", "xla"], "tanh", ["Tanh", "Tanh", "tanh"]),
+        ("jax", "0", ["jit"], "numpy.tanh", ["tanh"]),
+    ],
+)
+def test_each_profiler_names_the_kernel(project, monkeypatch, framework, onednn, modes, function, kernels):
+    """In one worker and without timing, since four would import the framework four times."""
+    if not importlib.util.find_spec(framework):
+        pytest.skip(f"{framework} is not installed")
+    project.declare(KERNEL_OP.format(framework=framework, modes=modes, function=function))
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", onednn)
+    with fresh_replicates([op_launcher(Selection(), project.folder)], 1) as [replicate]:
+        for mode, kernel in zip(modes, kernels, strict=True):
+            entrant = entrant_of(Key("big", framework, "cpu", mode, "plain", 256))
+            race = Race("big", [entrant])
+            run_probe(Probe(race, [entrant], "profile", {"calls": 2}), replicate)
+            probed = race.probes["profile"][0][entrant]
+            profile = probed["profile"]
+            [found] = [cost for cost in profile["operators"] if kernel in cost["name"]]
+            assert found["count"] == 1
+            assert any(kernel in event["name"] for event in probed["trace"])
+            if (peak := profile["allocated_bytes"] or profile["resident_bytes"]) is not None:
+                assert 3 * MIB < peak < 10 * MIB  # the output takes 4
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="resident memory is measured with glibc")
+@pytest.mark.skipif(not os.access("/proc/self/clear_refs", os.W_OK), reason="its peak cannot be reset")
+def test_resident_memory_counts_what_another_thread_allocates():
+    program = """if True:
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np
+        from opbench.profiling.memory import resident_peak
+
+        pool = ThreadPoolExecutor(1)
+        work = lambda: pool.submit(np.ones, 2**19).result()
+        for _ in range(2):
+            for _ in range(4):
+                work()
+            print(resident_peak(lambda: work))
+    """
+    first, second = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
+    assert 3 * MIB < first < 10 * MIB
+    assert 3 * MIB < second < 10 * MIB
+
+
+def test_an_inner_operator_is_taken_off_the_outer_one():
+    events = [
+        Event("linear", "main", 0, 10e6, "linear"),
+        Event("bookkeeping", "main", 0, 9e6),
+        Event("mm", "main", 1e6, 7e6, "mm"),
+        Event("relu", "main", 10e6, 2e6, "relu"),
+        Event("copy", "other", 2e6, 1e6, "copy"),
+    ]
+    totals = dict.fromkeys(["linear", "mm", "relu", "copy"], 0)
+    for cost in own_times(events):
+        totals[cost.name] += cost.seconds
+    assert totals == {"linear": 3, "mm": 7, "relu": 2, "copy": 1}
+
+
+def test_a_stage_adds_its_difference_and_noise_is_bracketed():
+    absent = dict.fromkeys(["first_call", "ratio", "low", "high"])
+    names = dict.fromkeys(["op", "framework", "device", "mode", "variant", "size"], "x")
+    case = RankedCase(**names, **absent, seconds=4.0, processes=[4, 8, 4, 8])
+    case.stages = {
+        "a": [1, 2, 1, 2],
+        "b": [3, 6, 3, 6],
+        "c": [3.3, 5.7, 3.3, 5.7],
+        "failed": [],
+        "d": [4, 8, 4, 8],
+    }
+    assert dict(stage_costs(case)) == {"a": "1.00 s", "b": "2.00 s", "c": "(66.8 ms)"}
+
+
+def test_a_workload_is_explained_per_unit_and_set_up_before_every_call(project):
+    pytest.importorskip("torch")
+    project.declare("""
+        @double.implement("torch", modes="eager")
+        def _(torch, *, meter, before_each):
+            meter.count(10, "frame")
+            tickets = []
+            before_each(lambda: tickets.append(2))
+            return lambda x: (meter.lap("start"), x * tickets.pop())[-1]
+    """)
+    done = project.run("explain", "double")
+    assert done.returncode == 0, done.stdout
+    assert re.search(r"Per frame.*\n.*\n +start ", done.stdout)

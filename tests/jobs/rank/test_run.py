@@ -1,0 +1,132 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+TUTORIAL = Path(__file__).parents[3] / "docs" / "tutorial.md"
+
+
+def test_the_tutorial_works_as_written(project):
+    code, *additions = re.findall(r"```python\n(.*?)```", TUTORIAL.read_text(encoding="utf-8"), re.S)
+    assert len(code.splitlines()) <= 20
+    project.write("benchmarks/test_row_norm.py", code)
+    for command in re.findall(r"^\$ opbench (.*)", TUTORIAL.read_text(encoding="utf-8"), re.M):
+        done = project.run(*command.split())
+        assert (done.returncode, done.stderr) == (0, ""), command  # no progress in a pipe
+        assert "\x1b" not in done.stdout
+
+    ranking = project.read("ranking.json")
+    assert (ranking["format"], ranking["kind"], ranking["complete"]) == (1, "ranking", True)
+    for size in [1, 256, 16384]:
+        race = [case for case in ranking["cases"] if case["size"] == size]
+        assert {case["variant"] for case in race} == {"plain", "by_hand", "einsum"}
+        assert race[0]["ratio"] == 1
+        for case in race:
+            assert case["low"] <= case["ratio"] <= case["high"]
+            assert min(case["processes"]) / 2 < case["seconds"] < max(case["processes"]) * 2
+            assert len(case["processes"]) >= 4
+            assert min(case["first_call"], case["floor"]) > 0
+    assert "row_norm over size" in (project.folder / "ranking.html").read_text(encoding="utf-8")
+
+    project.write("benchmarks/test_row_norm.py", "\n".join([code, *additions]))
+    command = [sys.executable, "-m", "pytest", "benchmarks", "--benchmark-disable"]
+    assert subprocess.run(command, cwd=project.folder, check=False).returncode == 0
+
+
+def test_a_wrong_or_crashing_case_costs_only_itself(project):
+    project.declare("""
+        calls = iter(range(100))
+        def tires(x):
+            next(calls)  # lasts through the check, and not through the timing
+            return 2 * x
+
+        add(double, lambda x: 2 * x)
+        add(double, lambda x: 3 * x, "wrong")
+        add(double, lambda x: os._exit(7), "crashes")
+        add(double, tires, "tires")
+        add(double, lambda x: 2 * x, "needy", requires="no_such_package")
+    """)
+    done = project.run("run", "--json", "out.json")
+    assert done.returncode == 3
+    cases = {case["variant"]: case for case in project.read("out.json")["cases"]}
+    assert cases.pop("plain")["ratio"] == 1
+    reasons = {"wrong": "output is wrong", "crashes": "exited with code 7", "tires": "StopIteration"}
+    assert cases.keys() == reasons.keys()
+    for variant, case in cases.items():
+        assert reasons[variant] in case["reason"]
+        assert [case[name] for name in ["seconds", "ratio", "low", "high", "first_call"]] == [None] * 5
+    assert "1 case skipped: no_such_package is not installed" in done.stdout
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_keeps_what_was_measured(project):
+    project.declare("""
+        def hangs(x):
+            open("hanging", "w").close()
+            time.sleep(600)
+
+        add(double, lambda x: 2 * x)
+        later = declare("later")
+        add(later, hangs)
+    """)
+    with project.start("run", "double", "later", "--json", "out.json") as process:
+        while process.poll() is None and not (project.folder / "hanging").exists():
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        stdout, _ = process.communicate()
+    assert process.returncode == 3
+    assert "1 of 2 cases were not measured" in stdout
+    [case] = project.read("out.json")["cases"]
+    assert case["op"] == "double"
+    assert case["seconds"] > 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_terminal_shows_progress(project):
+    project.declare("add(double, lambda x: 2 * x)")
+    reader, terminal = os.openpty()
+    command = [sys.executable, "-m", "opbench", "run"]
+    environment = {**os.environ, "TERM": "xterm"}
+    shown = b""
+    with subprocess.Popen(command, cwd=project.folder, env=environment, stderr=terminal) as process:
+        os.close(terminal)
+        while b"timing in processes" not in shown:
+            shown += os.read(reader, 4096) or pytest.fail(f"no progress in {shown}")
+        process.terminate()
+    os.close(reader)
+    assert b"collecting" in shown
+
+
+def test_a_misspelt_op_gets_one_line_with_a_suggestion(project):
+    done = project.run("run", "rellu")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr == "opbench: there is no op 'rellu' in the shipped suite. Did you mean relu?\n"
+
+
+def test_the_controller_imports_no_framework():
+    code = "import sys, opbench.cli.run, opbench.cli.explain, opbench.cli.list; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "tensorflow", "jax"} & set(modules)
+
+
+def test_a_workload_is_ranked_per_unit_with_its_phases_and_cleaned_up(project):
+    project.declare("""
+        @double.implement("numpy")
+        def _(np, *, meter, cleanup):
+            meter.count(10**6, "frame")
+            open(f"open-{os.getpid()}", "w").close()
+            cleanup.callback(os.remove, f"open-{os.getpid()}")
+            return lambda x: (time.sleep(0.01), meter.lap("wait"), 2 * x)[-1]
+    """)
+    done = project.run("run", "double", "--json", "ranking.json")
+    assert "Per frame" in done.stdout
+    assert re.search(r"wait .*%", done.stdout)
+    [case] = project.read("ranking.json")["cases"]
+    assert (case["unit"], list(case["phases"])) == ("frame", ["wait"])
+    assert 0.009 <= case["seconds"] * 10**6 < 9000  # per call, it would be above the upper bound
+    assert not list(project.folder.glob("open-*"))

@@ -1,0 +1,1 @@
+"""Measures how often `opbench compare` and its rivals are right. Run `python -m tools.accuracy --help`."""
