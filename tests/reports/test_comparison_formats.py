@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from opbench.reports import RENDERERS, render_markdown, render_terminal
 from opbench.reports.reproduce import reproduce_command
 from opbench.reports.units import format_seconds
-from opbench.results.records import Comparison, Machine, Row, Source
+from opbench.results.basics import Machine
+from opbench.results.records import Comparison, Row, Source
 from opbench.results.text import printable
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opbench.reports.html import render_html
-from opbench.results.records import Comparison, RankedCase, Ranking, Row
+from opbench.results.rankings import RankedCase, Ranking
+from opbench.results.records import Comparison, Row
 
 MARKUP = "</text></svg><img src=x onerror=alert(1)>$\\x$ 速"
 

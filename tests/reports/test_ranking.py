@@ -4,7 +4,7 @@ import math
 
 from opbench.analysis.standings import calls_to_pay_off, crossovers, is_on_floor, places
 from opbench.reports import RENDERERS
-from opbench.results.records import RankedCase, Ranking
+from opbench.results.rankings import RankedCase, Ranking
 
 STEADY, NOISY = [1, 1, 1, 1], [0.7, 1.4, 0.8, 1.3]
 

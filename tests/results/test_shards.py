@@ -1,8 +1,9 @@
 import pytest
 
 from opbench.errors import UsageError
+from opbench.results.basics import Machine
 from opbench.results.files import write_result
-from opbench.results.records import Comparison, Machine, Row, Shard, Source
+from opbench.results.records import Comparison, Row, Shard, Source
 from opbench.results.shards import read_merged
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from opbench.analysis.standings import time_of
 from opbench.reports.units import ABSENT, format_seconds
-from opbench.results.records import RankedCase, Ranking
+from opbench.results.rankings import RankedCase, Ranking
 from tools.findings.claims import (
     ANY,
     Claim,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from opbench.reports.units import ABSENT, format_machine
-from opbench.results.records import Ranking
+from opbench.results.rankings import Ranking
 from tools.findings.claims import Answer, Claim, Command, NotRun, Report, Section, Verdict, table
 from tools.findings.rules import SLACK
 from tools.findings.store import ROOT, load

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from opbench.analysis.ranks import ratio_between
 from opbench.analysis.standings import time_of
 from opbench.reports.units import format_ratio, format_seconds
-from opbench.results.records import RankedCase, Ranking
+from opbench.results.rankings import RankedCase, Ranking
 
 ANY = "*"
 _AXES = ("op", "framework", "mode", "variant", "size", "device")

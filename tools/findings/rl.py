@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from opbench.analysis.standings import time_of
 from opbench.reports.units import ABSENT, format_ratio, format_seconds
-from opbench.results.records import Comparison, Ranking, Row
+from opbench.results.rankings import Ranking
+from opbench.results.records import Comparison, Row
 from tools.findings.claims import (
     ANY,
     Answer,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from opbench.analysis.standings import time_of
 from opbench.reports.units import ABSENT, format_seconds
-from opbench.results.records import Ranking
+from opbench.results.rankings import Ranking
 from tools.findings.claims import (
     ANY,
     Answer,

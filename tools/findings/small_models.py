@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from opbench.reports.units import format_seconds
-from opbench.results.records import Ranking
+from opbench.results.rankings import Ranking
 from tools.findings.claims import (
     Answer,
     Claim,

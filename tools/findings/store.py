@@ -15,7 +15,8 @@ from typing import Any
 
 from opbench.errors import UsageError
 from opbench.results.files import read_result
-from opbench.results.records import Comparison, Ranking
+from opbench.results.rankings import Ranking
+from opbench.results.records import Comparison
 from tools.findings.claims import Command, NotRun
 
 ROOT = Path(__file__).parents[2]

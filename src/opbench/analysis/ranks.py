@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from opbench.analysis.intervals import interval, log_ratios
 from opbench.analysis.readings import Name, typical_slice
 from opbench.results.observations import Entrant, Race
-from opbench.results.records import RankedCase
+from opbench.results.rankings import RankedCase
 
 Times = Sequence[float | None]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from opbench.analysis.intervals import Interval, differs, interval, log_ratios
-from opbench.results.records import RankedCase, in_size_order
+from opbench.results.rankings import RankedCase, in_size_order
 
 Key = TypeVar("Key", bound=Hashable)
 # Two copies of one function can differ by this percentage in every process, from where their code lies.

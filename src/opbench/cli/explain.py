@@ -16,7 +16,7 @@ from opbench.jobs.explain import Explain
 from opbench.jobs.running import run_job
 from opbench.reports import print_document
 from opbench.reports.explanation import explanation_document
-from opbench.results.records import Ranking
+from opbench.results.rankings import Ranking
 
 
 @click.command("explain")

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from opbench.results.basics import Machine
 from opbench.results.observations import Race
-from opbench.results.records import Machine
 
 
 def describe_machine(races: Iterable[Race]) -> Machine:

@@ -14,7 +14,7 @@ from opbench.jobs.rank import Rank, entrant_of
 from opbench.reports.ranking import case_name
 from opbench.results.observations import Failure, Race
 from opbench.results.profiles import Profile
-from opbench.results.records import RankedCase, Ranking
+from opbench.results.rankings import RankedCase, Ranking
 from opbench.results.storage import write_text
 
 _PROFILED_SECONDS = 0.002

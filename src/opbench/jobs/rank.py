@@ -20,7 +20,7 @@ from opbench.engine.replicate import Replicate
 from opbench.engine.seat import Fault, Seat
 from opbench.errors import UsageError
 from opbench.results.observations import Entrant, Race
-from opbench.results.records import RankedCase, Ranking
+from opbench.results.rankings import RankedCase, Ranking
 
 Answer = TypeVar("Answer")
 SIDE = "ops"

@@ -10,7 +10,7 @@ from opbench.reports.model import Cell, Column, Document, Line, Section, Table
 from opbench.reports.ranking import case_name, case_notes, race_title, ranking_document, setup_facts
 from opbench.reports.units import ABSENT, format_seconds
 from opbench.results.profiles import Cost, Profile
-from opbench.results.records import RankedCase, Ranking
+from opbench.results.rankings import RankedCase, Ranking
 
 _TOP = 5
 _NAME_WIDTH = 52

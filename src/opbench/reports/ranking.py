@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from opbench.analysis.standings import calls_to_pay_off, crossovers, grouped, is_on_floor, places, races
 from opbench.reports.model import Cell, Column, Document, Line, Section, Table
 from opbench.reports.units import ABSENT, format_machine, format_ratio, format_seconds
-from opbench.results.records import RankedCase, Ranking
+from opbench.results.rankings import RankedCase, Ranking
 
 _COLUMNS = [
     Column("#", "number"),

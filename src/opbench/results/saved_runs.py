@@ -8,8 +8,9 @@ from typing import Any
 from msgspec import Struct
 
 from opbench.errors import UsageError
+from opbench.results.basics import Machine, Quantity
 from opbench.results.files import SIZE_LIMIT
-from opbench.results.records import Machine, Quantity, Source
+from opbench.results.records import Source
 from opbench.results.storage import load_json, validate
 
 

@@ -15,7 +15,7 @@ from opbench.profiling.profile import own_times
 from opbench.profiling.tracers import Event
 from opbench.reports.explanation import stage_costs
 from opbench.results.observations import Race
-from opbench.results.records import RankedCase
+from opbench.results.rankings import RankedCase
 
 MIB = 2**20
 KERNEL_OP = """

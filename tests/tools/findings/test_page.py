@@ -3,8 +3,9 @@ import json
 import pytest
 
 from opbench.errors import UsageError
+from opbench.results.basics import Machine
 from opbench.results.files import write_result
-from opbench.results.records import Machine, RankedCase, Ranking
+from opbench.results.rankings import RankedCase, Ranking
 
 DRIFT = [1, 3, 2, 5]
 

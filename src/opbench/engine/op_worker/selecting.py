@@ -9,7 +9,7 @@ from opbench.cases import Case, Op
 from opbench.engine.op_worker.finding import Shelf
 from opbench.engine.op_worker.messages import Key, Lineup, Selection
 from opbench.errors import UsageError
-from opbench.results.records import in_size_order
+from opbench.results.rankings import in_size_order
 
 _ALL_SIZES = "all"
 

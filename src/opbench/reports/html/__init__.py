@@ -10,7 +10,8 @@ from opbench.reports import build_document
 from opbench.reports.html.comparison_chart import forest_charts
 from opbench.reports.html.ranking_charts import ranking_charts
 from opbench.reports.model import Cell, Column, Document, Line, Table
-from opbench.results.records import Ranking, Result
+from opbench.results.rankings import Ranking
+from opbench.results.records import Result
 from opbench.results.text import printable
 
 

@@ -27,7 +27,7 @@ from opbench.reports.html.drawing import (
 )
 from opbench.reports.ranking import case_name, race_title
 from opbench.reports.units import format_ratio, format_seconds
-from opbench.results.records import RankedCase, Ranking
+from opbench.results.rankings import RankedCase, Ranking
 
 _MOST_BARS = 40
 _WIDEST_LINEAR_SPREAD = 30
