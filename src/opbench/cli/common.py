@@ -59,6 +59,9 @@ def deliver(result: Result, keeper: Keeper, show: Callable[[Any], None] = print_
                 click.echo(f"opbench: {keeper.problem}", err=True)
     if keeper.problem:
         return 2
+    rows = result.benchmarks if isinstance(result, Comparison) and not result.shard else []
+    if rows and all(row.verdict == "skipped" and row.side == "head" for row in rows):
+        raise UsageError(f"Every selected benchmark was skipped, the first because: {rows[0].reason}")
     if not result.complete:
         return 3
     return int(isinstance(result, Comparison) and any(row.verdict == "slower" for row in result.benchmarks))

@@ -28,11 +28,7 @@ _MOST_SECONDS = 5
 
 def compare(request: Request, audience: Audience) -> Comparison:
     """Measures until every benchmark has a verdict. An interrupted run returns what it has."""
-    comparison = run_job(Compare(request, audience.on_progress), audience)
-    rows = comparison.benchmarks
-    if not request.shard and rows and all(row.verdict == "skipped" and row.side == "head" for row in rows):
-        raise UsageError(f"Every selected benchmark was skipped, the first because: {rows[0].reason}")
-    return comparison
+    return run_job(Compare(request, audience.on_progress), audience)
 
 
 class Compare:

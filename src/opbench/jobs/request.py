@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +30,21 @@ class Request:
     shard: Shard | None = None
     only: frozenset[str] | None = None
     """Narrows what `pytest_args` select to these ids."""
+    changed: bool = False
+    """Times only the benchmarks that the change can reach."""
+    budget: float | None = None
+    """In seconds."""
+    known_skips: Mapping[str, str] = field(default_factory=dict)
+    """Why the head skipped these ids in a pytest run that has just ended."""
+    most_pairs: int | None = None
+    """Stops there, with or without verdicts."""
+    examines: bool = True
+    """Whether to measure memory and look for causes."""
+    sibling_tests: int = 0
+    """How many verdicts of other comparisons share this one's error rate."""
+
+    def threshold_of(self, benchmark: str) -> float:
+        return self.threshold
 
     @property
     def compares_environments(self) -> bool:

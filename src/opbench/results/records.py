@@ -12,6 +12,29 @@ DEFAULT_THRESHOLD = 5.0
 SideName = Literal["base", "head"]
 
 
+class Cause(Struct, kw_only=True):
+    """A function of the project that accounts for part of a change."""
+
+    function: str
+    """As `path/in/repository.py:Class.method`."""
+    seconds: Annotated[float, Meta(ge=-1e100, le=1e100)]
+    """What it adds to one call, with the library calls that it makes itself. Negative if it saves time."""
+    base_calls: int | Quantity
+    head_calls: int | Quantity
+    line: int | None = None
+    detail: str | None = None
+    """What differs inside the libraries that it calls."""
+
+
+class Memory(Struct, kw_only=True):
+    """The most bytes that one call holds at a time."""
+
+    base: Annotated[int, Meta(ge=0, lt=2**63)]
+    head: Annotated[int, Meta(ge=0, lt=2**63)]
+    changed: bool = False
+    """Whether the difference is past noise."""
+
+
 class Row(Struct, kw_only=True):
     """One benchmark of a comparison. Times are seconds per call; `ratio` is head over base."""
 
@@ -33,6 +56,18 @@ class Row(Struct, kw_only=True):
     """The median seconds per call that the base and the head each read, in each process pair."""
     ratios: list[Quantity] = []
     """What each pair gave for the ratio, from neighbouring slices. The verdict follows from these."""
+
+    caveat: str | None = None
+    """Why the verdict may not be of the work that was meant. A row with one is never folded away."""
+    timer: str | None = None
+    """The benchmark's own timer, whose readings in `base`, `head` and `pairs` need not be seconds."""
+    untouched: bool = False
+    """On a `skipped` row that `--changed` did not time."""
+    touched_by: str | None = None
+    """The change for which `--changed` timed it."""
+    causes: list[Cause] = []
+    """Largest first."""
+    memory: Memory | None = None
 
     @property
     def fails_head(self) -> bool:
