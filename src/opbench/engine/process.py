@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -37,14 +37,23 @@ class WorkerLost(Exception):
 class Worker:
     """A process that answers JSON requests. Workers with one `seed` share their hash seed and layout."""
 
-    def __init__(self, command: Sequence[str], cwd: Path, scratch: Path, seed: int, timeout: float) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        cwd: Path,
+        scratch: Path,
+        seed: int,
+        timeout: float,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
         self.timeout = timeout
         self.folder = Path(tempfile.mkdtemp(prefix="w", dir=scratch))
         self._log = self.folder / "log"
         self._log_start = 0
         self._replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
-        environment = marked_environment(self.folder)
-        environment.setdefault("PYTHONHASHSEED", str(seed))
+        environment = {**marked_environment(self.folder), **(variables or {})}
+        # An inherited seed, as tox sets, would give every pair the same lucky or unlucky layout.
+        environment["PYTHONHASHSEED"] = str(seed)
         # The environment lies above the stack, so its size moves the stack.
         environment["OPBENCH_PADDING"] = "x" * random.Random(seed).randrange(4096)
         with self._log.open("wb") as log, _fixed_addresses() as self.has_fixed_addresses:
