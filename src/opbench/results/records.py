@@ -29,8 +29,8 @@ class Cause(Struct, kw_only=True):
 class Memory(Struct, kw_only=True):
     """The most bytes that one call holds at a time."""
 
-    base: Annotated[int, Meta(ge=0, lt=2**63)]
-    head: Annotated[int, Meta(ge=0, lt=2**63)]
+    base: Annotated[int, Meta(ge=0, le=2**62)]
+    head: Annotated[int, Meta(ge=0, le=2**62)]
     changed: bool = False
     """Whether the difference is past noise."""
 
