@@ -2,21 +2,28 @@
 
 import os
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from opbench.errors import UsageError
+
+_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+_USUAL_BRANCHES = ("main", "master")
 
 
 class GitError(UsageError):
     pass
 
 
-def git(folder: Path, *arguments: str, **variables: str) -> str:
+def git(folder: Path, /, *arguments: str, settings: Sequence[str] = (), **variables: str) -> str:
+    """`settings` are as for `git -c`."""
+    command = ["git", *(word for setting in settings for word in ("-c", setting)), *arguments]
     # Without optional locks, `git status` leaves the index alone.
-    environment = {**os.environ, "GIT_OPTIONAL_LOCKS": "0", **variables}
+    environment = {**_environment(folder), "GIT_OPTIONAL_LOCKS": "0", **variables}
     try:
-        done = subprocess.run(["git", *arguments], cwd=folder, env=environment, capture_output=True)
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True)
     except FileNotFoundError:
         raise UsageError("git is not on PATH. Install it to compare commits.") from None
     if done.returncode:
@@ -27,6 +34,19 @@ def git(folder: Path, *arguments: str, **variables: str) -> str:
 
 def git_paths(folder: Path, command: str, *arguments: str) -> list[str]:
     return git(folder, command, "-z", *arguments).split("\0")[:-1]
+
+
+def _environment(folder: Path) -> dict[str, str]:
+    """A hook's variables describe one repository, and would misdirect git in a submodule or a copy."""
+    environment = {name: value for name, value in os.environ.items() if name != "GIT_INDEX_FILE"}
+    locations = {name: environment.pop(name) for name in _LOCATIONS if name in environment}
+    if locations and not _has_git_folder(folder):  # only they can say where this tree's history is
+        environment |= {name: str(Path(value).absolute()) for name, value in locations.items()}
+    return environment
+
+
+def _has_git_folder(folder: Path) -> bool:
+    return any((each / ".git").exists() for each in (folder, *folder.parents))
 
 
 @dataclass(frozen=True)
@@ -48,7 +68,7 @@ class Repository:
         try:
             return cls(Path(git(folder, "rev-parse", "--show-toplevel")).resolve())
         except GitError:
-            if any((each / ".git").exists() for each in (folder, *folder.parents)):
+            if _has_git_folder(folder):
                 raise  # such as for its owner
             raise GitError(
                 f"{folder} is not in a git repository, so there is no base to compare with. "
@@ -56,7 +76,8 @@ class Repository:
             ) from None
 
     def working_tree(self) -> Revision:
-        dirty = bool(git(self.root, "status", "--porcelain", "--untracked-files=normal"))
+        # To find renames, a partial clone would fetch.
+        dirty = bool(git(self.root, "status", "--porcelain", "--untracked-files=normal", "--no-renames"))
         return Revision("working tree", self._commit("HEAD"), is_working_tree=True, dirty=dirty)
 
     def revision(self, ref: str) -> Revision:
@@ -101,15 +122,26 @@ class Repository:
             return None
 
     def _default_branch(self) -> str:
-        for name in ("main", "master"):
+        declared = git(self.root, "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD")
+        if declared and not self._is_only_what_was_cloned(declared):
+            return declared
+        for name in _USUAL_BRANCHES:
             if self._commit(name) or self._commit(f"origin/{name}"):
                 return name
-        # A shallow clone has one branch, so origin/HEAD may name it without its being the default.
         if self._is_shallow():
             return "main"  # the error will say how to fetch it
-        if name := git(self.root, "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD"):
-            return name
+        if declared:
+            return declared
         raise UsageError("Found no default branch to compare with. Name the base: `opbench compare REF`.")
+
+    def _is_only_what_was_cloned(self, branch: str) -> bool:
+        """In a fresh clone of someone's working tree, origin/HEAD is whatever they had checked out."""
+        origin = git(self.root, "config", "--default=", "remote.origin.url")
+        if origin.startswith("file://"):
+            origin = unquote(origin.removeprefix("file:///" if os.name == "nt" else "file://"))
+        is_working_tree = bool(origin) and os.path.lexists(self.root / origin.removesuffix("/.git") / ".git")
+        is_current = git(self.root, "branch", "--show-current") in (branch, "")
+        return is_working_tree and is_current and not any(map(self._commit, _USUAL_BRANCHES))
 
     def _is_shallow(self) -> bool:
         return git(self.root, "rev-parse", "--is-shallow-repository") == "true"
