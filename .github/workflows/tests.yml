@@ -26,6 +26,24 @@ jobs:
           python-version: "3.11"
       - run: bash .ci/run
 
+  # Neither of these has ever run. They test the tool without the frameworks.
+  systems:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: "3.11"
+      - run: python -m pip install -c constraints.txt -e ".[test]"
+      - run: python -m pytest tests/analysis tests/checkouts tests/cli tests/engine tests/jobs/compare tests/plugin tests/results
+
   workflows:
     runs-on: ubuntu-latest
     timeout-minutes: 10

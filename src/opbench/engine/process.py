@@ -17,7 +17,7 @@ from typing import IO, Any, cast
 
 import psutil
 
-from opbench.engine.scratch import kill_marked, marked_environment
+from opbench.engine.scratch import OWN_GROUP, UNREADABLE, kill_marked, marked_environment
 from opbench.engine.worker.channel import PREFIX
 
 Reply = dict[str, Any]
@@ -64,8 +64,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                start_new_session=True,  # Ctrl-C is for the controller alone
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+                **OWN_GROUP,
             )
         self._requests = cast(IO[bytes], self._process.stdin)
         self._pid = self._process.pid
@@ -115,12 +114,9 @@ class Worker:
     def family(self) -> list[psutil.Process]:
         """The interpreter, then the processes that it has started."""
         members = []
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(*UNREADABLE):
             members.append(psutil.Process(self._pid))
-            for child in members[0].children(recursive=True):
-                with contextlib.suppress(psutil.Error):
-                    if not any(name in " ".join(child.cmdline()) for name in _DORMANT):
-                        members.append(child)
+            members += [child for child in members[0].children(recursive=True) if not _is_idle(child)]
         return members
 
     def hang_up(self) -> None:
@@ -156,6 +152,15 @@ def tail(log: Path, start: int = 0) -> str:
     # After a crash, Python lists pytest's own frames and every loaded extension below the cause.
     noise = ("/_pytest/", "/pluggy/", "opbench_worker", "Extension modules:")
     return "\n".join([line for line in lines if not any(word in line for word in noise)][-_OUTPUT_LINES:])
+
+
+def _is_idle(child: psutil.Process) -> bool:
+    try:
+        return any(name in " ".join(child.cmdline()) for name in _DORMANT)
+    except psutil.NoSuchProcess:
+        return True
+    except UNREADABLE:
+        return False
 
 
 def _death(code: int) -> str:

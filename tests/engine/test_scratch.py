@@ -1,0 +1,48 @@
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from opbench.engine.process import Worker
+from opbench.engine.scratch import kill_marked, marked_environment
+from opbench.engine.worker.channel import PREFIX
+
+WAIT = [sys.executable, "-S", "-c", "input()"]
+
+
+@pytest.mark.parametrize("error", [OSError(0, "sysctl"), SystemError(), MemoryError()], ids=repr)
+def test_a_process_that_cannot_be_read_does_not_stop_the_tidying(tmp_path, monkeypatch, error):
+    environ = psutil.Process.environ
+
+    def only_the_childs(process):
+        if process.pid != child.pid:
+            raise error
+        return environ(process)
+
+    with subprocess.Popen(WAIT, stdin=subprocess.PIPE, env=marked_environment(tmp_path)) as child:
+        monkeypatch.setattr(psutil.Process, "environ", only_the_childs)
+        kill_marked(tmp_path)
+        assert child.wait(60) != 0
+
+
+def test_a_worker_gets_its_own_seed_and_variables_and_keeps_an_unreadable_child(tmp_path, monkeypatch):
+    program = f"""if True:
+        import json, os, subprocess
+        child = subprocess.Popen({WAIT!r}, stdin=subprocess.PIPE)
+        print({PREFIX.decode()!r} + json.dumps({{**os.environ, "child": child.pid}}), flush=True)
+        input()
+    """
+
+    def unreadable(process):
+        raise SystemError
+
+    monkeypatch.setenv("PYTHONHASHSEED", "4242")
+    monkeypatch.setattr(psutil.Process, "cmdline", unreadable)
+    worker = Worker([sys.executable, "-S", "-c", program], tmp_path, tmp_path, 7, 60, {"SIDE": "base"})
+    try:
+        reply = worker.receive()
+        assert (reply["PYTHONHASHSEED"], reply["SIDE"]) == ("7", "base")
+        assert reply["child"] in [process.pid for process in worker.family()]
+    finally:
+        worker.kill()
