@@ -1,4 +1,5 @@
 import json
+import uuid
 from pathlib import Path
 
 import pytest
@@ -87,3 +88,81 @@ def test_nothing_matches(diff):
 def test_differing_machines(diff):
     machines = [{"cpu": {"brand": "i7"}, "system": "Linux"}, {"cpu": {"brand_raw": "M1"}, "system": "Linux"}]
     assert diff({"t": 1}, {"t": 1}, machines=machines).differences == {"CPU": ("i7", "M1")}
+
+
+@pytest.fixture(scope="module")
+def rows_of(tmp_path_factory):
+    """Diffs two lists of (name, median, other fields)."""
+    path = tmp_path_factory.mktemp("runs") / "run.json"
+
+    def read(entries):
+        benchmarks = [{"fullname": name, "stats": {"median": time}, **more} for name, time, more in entries]
+        path.write_text(json.dumps({"benchmarks": benchmarks}))
+        return read_saved_run(path)
+
+    return lambda old, new: compare_saved_runs(read(old), read(new), 5)
+
+
+def test_a_repeated_name_is_named_and_not_judged(rows_of):
+    old = [("t", 1, {}), ("t", 21, {}), ("u", 1, {})]
+    result = rows_of(old, [("t", 21, {}), ("t", 1, {}), ("u", 3, {})])
+    assert [(row.id, row.verdict, row.ratio) for row in result.benchmarks] == [
+        ("t", "unsure", None),
+        ("t (2)", "unsure", None),
+        ("u", "slower", 3),
+    ]
+    assert any("the name recurs: t." in note for note in result.notes)
+
+
+ENTRIES = [
+    (name, 10.0 ** (3 * index + place), more)
+    for index, name in enumerate(["t", "u[<A at 0x7f00000010>]", "v[0xff]"])
+    for place, more in enumerate([{}, {"group": "g"}, {"extra_info": {"device": "cuda"}}])
+]
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.permutations(ENTRIES), st.permutations(ENTRIES), st.integers(0, 3))
+def test_order_never_makes_a_change_and_groups_and_devices_tell_repeats_apart(rows_of, old, new, dropped):
+    new = [(name.replace("0x7f", "0x55"), median, more) for name, median, more in new[dropped:]]
+    rows = rows_of(old, new).benchmarks
+    assert [row.verdict for row in rows] == ["same"] * len(new) + ["removed"] * dropped
+    assert len({row.id for row in rows}) == len(rows)
+
+
+FIRST, SECOND = (uuid.UUID(int=number, version=4) for number in (1, 2))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdicts"),
+    [
+        (["t[<f at 0x7f3a2c1d0e50>]"], ["t[<f at 0x000001F2A3B4C5D0>]"], ["slower"]),
+        ([f"t[{FIRST}]"], [f"t[{SECOND}]"], ["slower"]),
+        ([f"t[{FIRST.hex}]"], [f"t[{SECOND.hex}]"], ["slower"]),
+        ([f"t[{FIRST}]", f"t[{SECOND}]"], [f"t[{SECOND}]", f"t[{FIRST}]"], ["slower", "slower"]),
+        (["t[0x7f0000000010]", "t[0x7f0000000020]"], ["t[0x7f0000000030]"], ["unsure"]),
+        (["t[0xffff0000]"], ["t[0x0000ffff]"], ["added", "removed"]),
+    ],
+)
+def test_ids_that_vary_from_run_to_run(diff, old, new, verdicts):
+    result = diff(dict.fromkeys(old, 1), dict.fromkeys(new, 3))
+    assert [row.verdict for row in result.benchmarks] == verdicts
+    assert result.notes[0].startswith("Nothing matches") == ("added" in verdicts)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("perf_counter", "perf_counter", ("slower", None, 1)),
+        (None, "perf_counter", ("slower", None, 1)),
+        ("perf_counter_ns", "perf_counter_ns", ("slower", "perf_counter_ns", 1)),
+        ("perf_counter", "process_time", ("unsure", None, 1)),
+        ("perf_counter", "cycles", ("unsure", "cycles", None)),
+        ("cycles", None, ("unsure", None, None)),
+    ],
+)
+def test_timers(rows_of, old, new, expected):
+    runs = [[("t", median, {"options": {"timer": timer}})] for median, timer in [(1, old), (3, new)]]
+    [row] = rows_of(*runs).benchmarks
+    assert (row.verdict, row.timer, row.base) == expected
+    assert (row.ratio is None) == (row.verdict == "unsure")

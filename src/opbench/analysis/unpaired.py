@@ -3,7 +3,9 @@
 The spread within a run says nothing of the drift between runs, so there are no intervals.
 """
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 
 from opbench.analysis.intervals import is_past
 from opbench.results.records import Comparison, Row, Verdict
@@ -11,6 +13,15 @@ from opbench.results.saved_runs import SavedBenchmark, SavedRun
 
 _UNVOUCHED_THRESHOLD = 100.0  # percent: 2×
 _LARGEST_RATIO = 1e100
+_AMBIGUOUS = "its name recurs, so nothing says which of the other run it goes with"
+# The names under which pytest-benchmark saves the standard library's timers that read seconds.
+_CLOCKS = {None, "perf_counter", "monotonic", "time", "clock", "process_time", "thread_time"}
+# An address or a UUID. Shorter hexadecimal numbers are more likely masks or sizes.
+_VARYING = re.compile(
+    r"(?<= at )0x[0-9a-f]+|0x[0-9a-f]{9,16}(?![0-9a-f])|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    r"|(?<![0-9a-f])[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}(?![0-9a-f])",
+    re.IGNORECASE,
+)
 
 
 def compare_saved_runs(old: SavedRun, new: SavedRun, threshold: float | None) -> Comparison:
@@ -20,7 +31,8 @@ def compare_saved_runs(old: SavedRun, new: SavedRun, threshold: float | None) ->
         for name, before in old.environment.items()
         if before and (after := new.environment[name]) and before != after
     }
-    notes = [*_warnings(old, new)]
+    rows = [*_rows(old, new, threshold)]
+    notes = [*_warnings(old, new, rows)]
     if differences:
         notes.append(f"The machines differ ({', '.join(differences)}), which alone can change the times.")
     if threshold is None:
@@ -28,7 +40,7 @@ def compare_saved_runs(old: SavedRun, new: SavedRun, threshold: float | None) ->
     return Comparison(
         paired=False,
         complete=True,
-        benchmarks=[*_rows(old, new, threshold)],
+        benchmarks=rows,
         threshold=threshold or _UNVOUCHED_THRESHOLD,
         base=old.source,
         head=new.source,
@@ -38,34 +50,85 @@ def compare_saved_runs(old: SavedRun, new: SavedRun, threshold: float | None) ->
     )
 
 
-def _warnings(old: SavedRun, new: SavedRun) -> Iterator[str]:
-    if old.benchmarks.keys().isdisjoint(new.benchmarks):
+def _warnings(old: SavedRun, new: SavedRun, rows: list[Row]) -> Iterator[str]:
+    if all(row.verdict in ("added", "removed") for row in rows):
         yield "Nothing matches: no benchmark is in both files. Are they of one suite, run from one rootdir?"
     elif (old.saved_at, old.benchmarks) == (new.saved_at, new.benchmarks):
         yield "Both files are the same run, so this comparison says nothing."
     for run in [old, new]:
         if not any(run.environment.values()):
             yield f"{run.source.label} has no machine details, so the machines may differ."
+    ambiguous = [new.benchmarks[row.id].name for row in rows if row.reason == _AMBIGUOUS]
+    if names := [*dict.fromkeys(map(_stable, ambiguous))]:
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        yield f"Not judged, because the name recurs: {', '.join(names[:3])}{more}. Give each its own id."
 
 
 def _rows(old: SavedRun, new: SavedRun, threshold: float | None) -> Iterator[Row]:
-    for name, after in new.benchmarks.items():
-        if before := old.benchmarks.get(name):
-            yield _matched(name, before, after, threshold)
-        else:
-            reason = "not in the old run"
-            yield Row(id=name, verdict="added", head=after.median, device=after.device, reason=reason)
-    for name, before in old.benchmarks.items():
-        if name not in new.benchmarks:
-            reason = "not in the new run"
-            yield Row(id=name, verdict="removed", base=before.median, device=before.device, reason=reason)
+    partners = _partners(old, new)
+    taken = set(partners.values())
+    lone_old = {key: each for key, each in old.benchmarks.items() if key not in taken}
+    lone_new = {key: each for key, each in new.benchmarks.items() if key not in partners}
+    in_old, in_new = ({_stable(each.name) for each in lone.values()} for lone in (lone_old, lone_new))
+    for key, after in new.benchmarks.items():
+        if key in partners:
+            yield _matched(key, old.benchmarks[partners[key]], after, threshold)
+            continue
+        row = Row(id=key, verdict="added", head=after.median, device=after.device, timer=_own_timer(after))
+        row.reason = "not in the old run"
+        if _stable(after.name) in in_old:
+            row.verdict, row.reason = "unsure", _AMBIGUOUS
+        yield row
+    for key, before in lone_old.items():
+        if _stable(before.name) not in in_new:
+            # Its number may be that of another benchmark in the new run.
+            name = f"{key} (old)" if key in new.benchmarks else key
+            row = Row(id=name, verdict="removed", base=before.median, device=before.device)
+            row.reason, row.timer = "not in the new run", _own_timer(before)
+            yield row
+
+
+def _partners(old: SavedRun, new: SavedRun) -> dict[str, str]:
+    """The old id for each new one that exactly one benchmark of each run could be. Order proves nothing."""
+    partners: dict[str, str] = {}
+    identities: list[Callable[[SavedBenchmark], Hashable]] = [
+        lambda each: each.name,
+        lambda each: (each.name, each.group, each.device),
+        lambda each: _stable(each.name),
+        lambda each: (_stable(each.name), each.group, each.device),
+    ]
+    for identity in identities:
+        candidates: defaultdict[Hashable, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for side, run in enumerate([old, new]):
+            for key, benchmark in run.benchmarks.items():
+                candidates[identity(benchmark)][side].append(key)
+        taken = set(partners.values())
+        for before, after in candidates.values():
+            if len(before) == len(after) == 1 and before[0] not in taken:
+                partners.setdefault(after[0], before[0])
+    return partners
+
+
+def _stable(name: str) -> str:
+    """The name without those parts of its parameters that vary from run to run."""
+    test, bracket, parameters = name.partition("[")
+    return test + bracket + _VARYING.sub("…", parameters)
+
+
+def _own_timer(benchmark: SavedBenchmark) -> str | None:
+    return None if benchmark.timer in _CLOCKS else benchmark.timer
 
 
 def _matched(name: str, before: SavedBenchmark, after: SavedBenchmark, threshold: float | None) -> Row:
-    row = Row(id=name, verdict="unsure", base=before.median, head=after.median, device=after.device)
-    if before.timer and after.timer and before.timer != after.timer:
-        row.notes.append(f"the timers differ: {before.timer}, then {after.timer}")
-    if before.median and 0 < after.median / before.median <= _LARGEST_RATIO:
+    row = Row(id=name, verdict="unsure", head=after.median, device=after.device, timer=_own_timer(after))
+    if before.name != after.name:
+        row.notes.append(f"was {before.name}")
+    same_units = _own_timer(before) == _own_timer(after)
+    if same_units:
+        row.base = before.median
+    if not same_units or (before.timer and after.timer and before.timer != after.timer):
+        row.reason = f"the timers differ: {before.timer or 'unnamed'}, then {after.timer or 'unnamed'}"
+    elif before.median and 0 < after.median / before.median <= _LARGEST_RATIO:
         row.ratio = after.median / before.median
         row.verdict = _verdict(row.ratio, threshold)
     else:

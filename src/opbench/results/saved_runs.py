@@ -21,6 +21,7 @@ class _Stats(Struct):
 class _Benchmark(Struct):
     fullname: str
     stats: _Stats
+    group: Any = None
     extra_info: Any = None
     options: Any = None
 
@@ -36,7 +37,9 @@ class _File(Struct):
 
 @dataclass(frozen=True)
 class SavedBenchmark:
+    name: str
     median: float
+    group: str | None
     device: str | None
     timer: str | None
 
@@ -104,7 +107,7 @@ def _by_id(benchmarks: list[_Benchmark]) -> dict[str, SavedBenchmark]:
             occurrences[name] += 1
             key = f"{name} ({occurrences[name] + 1})"
         device, timer = _detail(benchmark.extra_info, "device"), _detail(benchmark.options, "timer")
-        by_id[key] = SavedBenchmark(benchmark.stats.median, device, timer)
+        by_id[key] = SavedBenchmark(name, benchmark.stats.median, _detail(benchmark.group), device, timer)
     return by_id
 
 
