@@ -54,3 +54,11 @@ def test_the_result_never_replaces_a_saved_run(tmp_path):
     done = run(tmp_path, "opbench", "diff", "run.json", "run.json", "--json", "./run.json")
     assert (done.returncode, (tmp_path / "run.json").read_text()) == (2, saved)
     assert "would overwrite" in done.stderr
+
+
+def test_runs_with_no_name_in_common_are_bad_input(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(json.dumps({"benchmarks": [{"fullname": name, "stats": {"median": 1}}]}))
+    done = run(tmp_path, "opbench", "diff", "a", "b", "--json", "result.json")
+    assert (done.returncode, (tmp_path / "result.json").exists()) == (2, True)
+    assert "no benchmark is in both files" in done.stderr

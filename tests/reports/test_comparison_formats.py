@@ -9,10 +9,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from opbench.reports import RENDERERS, render_markdown, render_terminal
-from opbench.reports.reproduce import reproduce_command
+from opbench.reports.reproduce import reproduce_command, selector_of
 from opbench.reports.units import format_seconds
 from opbench.results.basics import Machine
-from opbench.results.records import Comparison, Row, Source
+from opbench.results.policy import Policy, Rule
+from opbench.results.records import Cause, Comparison, Memory, Row, Source
 from opbench.results.text import printable
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
@@ -193,3 +194,146 @@ def test_packages_that_one_side_lacks_take_a_line_for_each_side():
     assert "torch: 2.1 on the base, 2.2 on the head" in text
     assert re.search(r"Only on the base.*p0 1, .*p9 1 and 90 more", text)
     assert re.search(r"Only on the head.*triton 3.8", text)
+
+
+def untouched(count):
+    return [Row(id=f"idle[{index}]", verdict="skipped", untouched=True) for index in range(count)]
+
+
+def short_reports(result):
+    page = as_github_shows(render_markdown(result))
+    for fold in page.findall("details"):
+        page.remove(fold)
+    return [
+        " ".join(text.split()) for text in (render_terminal(result, 120, False), "".join(page.itertext()))
+    ]
+
+
+def cause(function, seconds=2e-6, **fields):
+    return Cause(function=function, seconds=seconds, base_calls=1, head_calls=3, **fields)
+
+
+def test_untouched_rows_are_counted_and_the_touching_changes_named():
+    timed = [
+        row(f"t[{index}]", "same", 1.0, touched_by=f"lib.py:f{min(index, 9 - index)}") for index in range(10)
+    ]
+    for text in short_reports(comparison(*timed, *untouched(169))):
+        assert "169 do not run the changed code" in text
+        assert "2 timed for: lib.py:f0" in text
+        assert "4 timed for 2 more" in text
+        assert "skipped" not in text
+        assert "idle" not in text
+    for text in short_reports(comparison(*untouched(2))):
+        assert text.startswith("No benchmark runs the changed code.")
+
+
+def test_the_first_cause_is_under_its_row_and_a_page_has_them_all():
+    causes = [cause("src/m.py:A.f", line=12, detail="3 more aten::to"), cause("src/m.py:second", -1e-6)]
+    result = comparison(row("t", "slower", causes=causes))
+    for text in short_reports(result):
+        assert "src/m.py:12 A.f adds 2.00 µs; calls go from 1 to 3; 3 more aten::to" in text
+        assert "second" not in text
+    assert "src/m.py:second saves 1.00 µs" in RENDERERS["html"](result)
+
+
+def test_caveats_memory_changes_timers_and_a_lone_unsure_row_are_not_folded_away():
+    result = comparison(
+        row("cached", "same", 1.0, caveat="later calls do next to nothing"),
+        row("hungry", "same", 1.0, memory=Memory(base=2**20, head=2**21, changed=True)),
+        row("frugal", "same", 1.0, memory=Memory(base=2**20, head=2**20 + 1)),
+        row("traffic", "slower", 2, timer="lib.bytes_sent", base=100000, head=200000),
+        row("doubtful", "unsure", 1.03),
+    )
+    for text in short_reports(result):
+        for part in ["next to nothing", "grew from 1.00 MiB to 2.00 MiB", "lib.bytes_sent", "doubtful"]:
+            assert part in text
+        assert "100000 200000" in text
+        assert "frugal" not in text
+
+
+def test_the_headline_is_no_all_clear_without_verdicts():
+    def headline(*rows):
+        return render_terminal(comparison(*rows), 200, color=False).splitlines()[0]
+
+    assert "no all-clear" in headline(row("a", "same"), row("b", "unsure"), row("c", "unsure"))
+    assert "all-clear" not in headline(*[row("a", "same")] * 9, row("b", "unsure"))
+    assert headline(Row(id="a", verdict="failed", side="base")) == "Nothing was compared; 1 failed."
+
+
+def test_one_error_is_printed_once():
+    error = {"verdict": "failed", "side": "base", "reason": "ImportError: x"}
+    rows = [Row(id=f"t{index}", output=f"in t{index}.py\nE no x", **error) for index in range(50)]
+    other = Row(id="u", output="E no y", **error)
+    for text in (
+        render_terminal(comparison(*rows, other), 120, False),
+        render_markdown(comparison(*rows, other)),
+    ):
+        assert (text.count("ImportError"), text.count("E no x"), text.count("E no y")) == (2, 1, 1)
+        assert "stops 49 more" in text
+
+
+def test_what_the_policy_lets_through_is_still_shown():
+    policy = Policy(rules=(Rule(match="noisy", gate=False), Rule(match="gone")), accept=("meant", "typo"))
+    rows = [row("meant", "slower", accepted=True), row("noisy", "slower")]
+    for text in short_reports(comparison(*rows, policy=policy, threshold=0.05)):
+        assert text.startswith("2 slower (1 accepted, 1 report-only)")
+        assert re.findall(r"(\w+) matches no selected", text) == ["gone", "typo"]
+        assert "For 5%, pass --threshold 5" in text
+        assert all(f"slower {row.id}" in text for row in rows)
+
+
+def test_a_comment_shortens_ids_and_all_rows_have_one_shape():
+    rows = [
+        row("benchmarks/test_a.py::test_x[a/b]", "slower"),
+        row("benchmarks/test_a.py::test_x[a/c]", "slower"),
+    ]
+    result = comparison(*rows, row("t", "faster", 0.5), notes=["by the way"])
+    page = as_github_shows(render_markdown(result))
+    assert [code.text for code in page.iter("code")][:3] == [
+        "benchmarks/test_a.py::",
+        "test_x[a/b]",
+        "test_x[a/c]",
+    ]
+    assert [element.tag for element in page][:6] == ["p", "h4", "p", "table", "h4", "table"]
+    lines = render_terminal(result, 80, color=False).splitlines()
+    assert [line for line in lines if line.startswith(("slower", "faster")) and "µs" in line] == []
+
+
+@seeded
+@given(hostile)
+def test_causes_and_other_names_stay_text(text):
+    def tags(name):
+        fields = {"caveat": name, "timer": name, "touched_by": name, "causes": [cause(name, detail=name)]}
+        rows = [row(f"benchmarks/{name}/{end}", "slower", **fields) for end in "ab"]
+        result = comparison(*rows, policy=Policy(accept=(f"{name}.",)))
+        assert render_terminal(result, 80, color=False).replace("\n", "").isprintable()
+        page = as_github_shows(render_markdown(result))
+        assert not re.search(
+            "[@#]", "".join((e.text or "") * (e.tag != "code") + (e.tail or "") for e in page.iter())
+        )
+        return [element.tag for element in page.iter() if element.tag != "code"]
+
+    assert tags(text) == tags("a")
+
+
+@pytest.mark.parametrize(
+    ("benchmark_id", "selector"),
+    [
+        ("a.py::t[#2]", "a.py::t"),
+        ("a.py::t > second", "a.py::t"),
+        ("a.py::t > t[x]", "a.py::t"),
+        ("a.py::t[1] > second", "a.py::t[1]"),
+        ("a.py::t[#1] > second", "a.py::t"),
+        ("a.py::t[1] > t[1]", "a.py::t"),
+        ("a.py::t[a > b]", "a.py::t[a > b]"),
+        ("--basetemp=x", "./--basetemp=x"),
+    ],
+)
+def test_reproducing_selects_the_test_of_a_row(benchmark_id, selector):
+    assert selector_of(benchmark_id) == selector
+
+
+@pytest.mark.parametrize("arguments", ["-m 'a or b'", "'-ma or b'", "-m other -qm 'a or b'"])
+def test_reproducing_keeps_the_marker_expression(arguments):
+    command = reproduce_command(comparison(pytest_args=shlex.split(arguments)), row("t", "slower"))
+    assert command.endswith("-- t -m 'a or b'")

@@ -7,23 +7,19 @@ from typing import Any
 import click
 
 from opbench.checkouts.git import Repository, Revision
-from opbench.cli.common import threshold_option
-from opbench.cli.measuring import SuiteCommand, suite_options
+from opbench.cli.measuring import SuiteCommand, read_options, suite_options
 from opbench.engine.progress import show_progress
 from opbench.errors import UsageError
 from opbench.jobs.bisect import Search, State, judge_commit, measure
-from opbench.jobs.request import Request
 from opbench.reports import print_result
-from opbench.results.records import DEFAULT_THRESHOLD
 from opbench.results.text import printable
 
 
 @click.command(cls=SuiteCommand)
 @click.argument("good")
 @click.argument("bad")
-@threshold_option
 @suite_options
-def command(good: str, bad: str, threshold: float | None, **options: Any) -> int:
+def command(good: str, bad: str, **flags: Any) -> int:
     """Find the commit between GOOD and BAD that slowed the benchmarks.
 
     PYTEST_ARGS defaults to `benchmarks`. Your checkout is left alone.
@@ -33,10 +29,7 @@ def command(good: str, bad: str, threshold: float | None, **options: Any) -> int
     commits = repository.commits_between(old, new)
     if not commits:
         raise UsageError(f"{good} is not an ancestor of {bad}. Give the older, faster commit first.")
-    threshold = threshold or DEFAULT_THRESHOLD
-    ends = Request(
-        folder=Path.cwd(), repository=repository, base=old, head=new, threshold=threshold, **options
-    )
+    ends = replace(read_options(flags).request(), repository=repository, base=old, head=new, shard=None)
     with show_progress() as on_progress:
         comparison = measure(ends, on_progress)
     print_result(comparison)

@@ -1,28 +1,37 @@
 """Option types and endings that several commands share."""
 
 import contextlib
-import math
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
+from opbench.analysis.gate import Exit, decide
 from opbench.errors import UsageError
+from opbench.jobs import values
 from opbench.reports import print_result
 from opbench.results.files import check_writable
 from opbench.results.keeping import Keeper
 from opbench.results.records import Comparison, Result
+from opbench.results.text import printable
+
+T = TypeVar("T")
 
 
-def _percent(text: str) -> float:
-    try:
-        percent = float(text.strip().removesuffix("%"))
-    except ValueError:
-        percent = math.nan
-    if not 0 < percent <= 10_000:
-        raise click.BadParameter(f"{text!r} is not a percentage above 0, such as 5, 5% or 2.5.")
-    return percent
+def typed(read: Callable[[object], T]) -> Callable[[object], T]:
+    """A click type from a reader in `jobs.values`."""
+
+    def convert(text: object) -> T:
+        try:
+            return read(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return convert
+
+
+seconds = typed(values.seconds)
 
 
 def writable_path(text: str) -> Path:
@@ -37,7 +46,7 @@ def refuse_overwriting(inputs: Iterable[Path], option: str, output: Path | None)
 
 
 threshold_option = click.option(
-    "--threshold", type=_percent, metavar="PERCENT", help="The smallest change worth reporting."
+    "--threshold", type=typed(values.percent), metavar="PERCENT", help="The smallest change worth reporting."
 )
 json_option = click.option(
     "--json", "json_path", type=writable_path, metavar="FILE", help="Write the result file."
@@ -55,13 +64,20 @@ def deliver(result: Result, keeper: Keeper, show: Callable[[Any], None] = print_
         raise BrokenPipeError from None
     finally:
         if keeper.problem:
-            with contextlib.suppress(OSError):
-                click.echo(f"opbench: {keeper.problem}", err=True)
-    if keeper.problem:
-        return 2
-    rows = result.benchmarks if isinstance(result, Comparison) and not result.shard else []
-    if rows and all(row.verdict == "skipped" and row.side == "head" for row in rows):
-        raise UsageError(f"Every selected benchmark was skipped, the first because: {rows[0].reason}")
-    if not result.complete:
-        return 3
-    return int(isinstance(result, Comparison) and any(row.verdict == "slower" for row in result.benchmarks))
+            warn(keeper.problem)
+    return Exit.BAD_INPUT if keeper.problem else exit_code(result)
+
+
+def exit_code(result: Result) -> int:
+    """Also says why, where the rows do not."""
+    if not isinstance(result, Comparison):
+        return Exit.PASSED if result.complete else Exit.INCOMPLETE
+    code, why = decide(result)
+    if why:
+        warn(why)
+    return code
+
+
+def warn(message: str) -> None:
+    with contextlib.suppress(OSError):
+        click.echo(f"opbench: {printable(message)}", err=True)

@@ -6,11 +6,14 @@ from typing import Any
 
 import click
 
-from opbench.cli.common import deliver
+from opbench.cli.common import deliver, seconds, threshold_option, typed, warn
 from opbench.engine.progress import show_progress
+from opbench.jobs import values
+from opbench.jobs.options import Options
 from opbench.jobs.request import DEFAULT_TIMEOUT
 from opbench.jobs.running import Audience
 from opbench.reports import print_result
+from opbench.reports.remarks import threshold_hint
 from opbench.results.keeping import Keeper
 from opbench.results.records import Result
 from opbench.signals import stops_held
@@ -32,30 +35,70 @@ class SuiteCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
         rest = super().parse_args(ctx, args[:split])
-        ctx.params["pytest_args"] = args[split + 1 :] or ["benchmarks"]
+        ctx.params["pytest_args"] = args[split + 1 :] or None
         return rest
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "[-- PYTEST_ARGS]"]
 
 
-def _seconds(text: str | float) -> float:
-    try:
-        seconds = float(str(text).strip().removesuffix("s"))
-    except ValueError:
-        seconds = 0
-    if not seconds > 0:
-        raise click.BadParameter(f"{text!r} is not a number of seconds above 0.")
-    return seconds
+_seconds = seconds
 
-
-def suite_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    timeout = click.option(
+_Command = Callable[..., Any]
+_SUITE_OPTIONS = [
+    threshold_option,
+    click.option(
+        "--changed/--all",
+        default=None,
+        help="Time only the benchmarks that the change can reach, or every one. [default: all]",
+    ),
+    click.option("--budget", type=seconds, metavar="SECONDS", help="The time to spend, less or more."),
+    click.option(
         "--timeout",
-        type=_seconds,
-        default=DEFAULT_TIMEOUT,
+        type=seconds,
         metavar="SECONDS",
         help=f"The longest wait for one benchmark's set-up, call or teardown. [default: {DEFAULT_TIMEOUT:g}]",
-    )
-    build = click.option("--build", metavar="COMMAND", help="A shell command to run in each checkout first.")
-    return timeout(build(command))
+    ),
+    click.option("--build", metavar="COMMAND", help="A shell command to run in each checkout first."),
+    click.option("--base-python", metavar="EXE", help="The base's interpreter. [default: opbench's]"),
+    click.option("--head-python", metavar="EXE", help="The head's interpreter. [default: opbench's]"),
+]
+_POLICY_OPTIONS = [
+    click.option(
+        "--accept", metavar="PATTERN", multiple=True, help="Let these benchmarks be slower. Repeatable."
+    ),
+    click.option(
+        "--memory-threshold",
+        type=typed(values.growth),
+        metavar="PERCENT",
+        help="Exit 1 when peak memory grows by more.",
+    ),
+    click.option(
+        "--min-judged",
+        type=typed(values.share),
+        metavar="PERCENT",
+        help="Exit 3 when a smaller share ends same, slower or faster.",
+    ),
+]
+
+
+def suite_options(command: _Command) -> _Command:
+    return _with_all(_SUITE_OPTIONS, command)
+
+
+def policy_options(command: _Command) -> _Command:
+    return _with_all(_POLICY_OPTIONS, command)
+
+
+def _with_all(options: list[Callable[[Any], Any]], command: _Command) -> _Command:
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def read_options(flags: dict[str, Any]) -> Options:
+    """The flags, over the project's settings."""
+    options = Options(Path.cwd(), flags)
+    if hint := threshold_hint(options.get("threshold")):
+        warn(hint)  # now, since so fine a threshold takes long
+    return options

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from opbench.cli.common import refuse_overwriting, writable_path
+from opbench.cli.common import exit_code, refuse_overwriting, writable_path
 from opbench.reports import RENDERERS, print_result
 from opbench.results.shards import read_merged
 from opbench.results.storage import write_text
@@ -17,7 +17,8 @@ from opbench.results.text import printable
     "--format", "format_name", type=click.Choice([*RENDERERS]), default="terminal", show_default=True
 )
 @click.option("-o", "--output", type=writable_path, metavar="FILE", help="Write here, not to the terminal.")
-def command(files: tuple[Path, ...], format_name: str, output: Path | None) -> int:
+@click.option("--check", is_flag=True, help="Exit as `compare` would for the merged files.")
+def command(files: tuple[Path, ...], format_name: str, output: Path | None, check: bool) -> int:
     """Show a result file. Several FILEs are the shards of one comparison."""
     result = read_merged(files)
     refuse_overwriting(files, "-o", output)
@@ -30,4 +31,4 @@ def command(files: tuple[Path, ...], format_name: str, output: Path | None) -> i
     if format_name == "csv":  # which has no place to name a missing shard
         for note in result.notes:
             click.echo(f"opbench: {printable(note)}", err=True)
-    return 0
+    return exit_code(result) if check else 0

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from opbench.checkouts.git import Repository, Revision
 from opbench.errors import UsageError
+from opbench.results.policy import Policy
 from opbench.results.records import DEFAULT_THRESHOLD, Shard
 
 DEFAULT_TIMEOUT = 300.0
@@ -42,9 +43,10 @@ class Request:
     """Whether to measure memory and look for causes."""
     sibling_tests: int = 0
     """How many verdicts of other comparisons share this one's error rate."""
+    policy: Policy = field(default_factory=Policy)
 
     def threshold_of(self, benchmark: str) -> float:
-        return self.threshold
+        return self.policy.rule_for(benchmark).threshold or self.threshold
 
     @property
     def compares_environments(self) -> bool:

@@ -10,6 +10,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("opbench")
     group.addoption("--opbench-base", metavar="REF", help=base_help)
     group.addoption("--opbench-json", metavar="FILE", help="Write that comparison to FILE.")
+    for name, action, meaning in [
+        ("--opbench-changed", "store_true", "Compare only the benchmarks that the change can reach."),
+        ("--opbench-all", "store_false", "Compare every benchmark, whatever [tool.opbench] says."),
+    ]:
+        group.addoption(name, action=action, dest="opbench_changed", default=None, help=meaning)
     parser.addini("opbench_base", base_help)
 
 

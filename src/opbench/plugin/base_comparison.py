@@ -2,24 +2,27 @@
 
 import contextlib
 from collections.abc import Generator, Iterator
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 
+from opbench.analysis.gate import Exit, decide
 from opbench.checkouts.git import Repository
 from opbench.engine.progress import show_progress
 from opbench.errors import UsageError
-from opbench.jobs.compare import compare
-from opbench.jobs.request import Request
+from opbench.jobs.gated import compare_under_policy
+from opbench.jobs.options import Options
 from opbench.jobs.running import Audience
 from opbench.reports import render_terminal
-from opbench.results.files import check_writable
 from opbench.results.keeping import Keeper
 from opbench.results.records import Comparison
 from opbench.signals import stops_held
 
 # Workers must not get these: some releases of pytest-benchmark empty the file on parsing the option.
 _OUTPUT_OPTIONS = ("--benchmark-json", "--opbench-json", "--opbench-base")
+_OWN_FLAGS = ("--benchmark-compare", "--opbench-changed", "--opbench-all")
+# A slowdown is left out: it does not fail pytest.
+_EXIT_CODES = {Exit.BAD_INPUT: pytest.ExitCode.USAGE_ERROR, Exit.INCOMPLETE: pytest.ExitCode.TESTS_FAILED}
 
 
 class BaseComparison:
@@ -29,21 +32,34 @@ class BaseComparison:
         self._config = config
         self._comparison: Comparison | None = None
         self._refusal: str | None = None
-        folder = config.invocation_params.dir
-        json_option = config.getoption("opbench_json")
-        self._json_path = folder / Path(json_option).expanduser() if json_option else None
+        self._skips: dict[str, str] = {}
+        flags = {
+            "json": config.getoption("opbench_json"),
+            "changed": config.getoption("opbench_changed"),
+            "pytest-args": _without_outputs([str(argument) for argument in config.invocation_params.args]),
+        }
         with _as_pytest_error():
-            if self._json_path:
-                check_writable(self._json_path)
-            repository = Repository.around(folder)
-            head = repository.working_tree()
-            self._request = Request(
-                folder=folder,
-                repository=repository,
-                base=repository.merge_base(ref, head),
-                head=head,
-                pytest_args=_without_outputs([str(argument) for argument in config.invocation_params.args]),
+            options = Options(config.invocation_params.dir, flags)
+            self._json_path, request = options.json_path(), options.request()
+            repository = Repository.around(request.folder)
+            head = (
+                repository.revision(options.get("head")) if options.get("head") else repository.working_tree()
             )
+            self._request = replace(
+                request, repository=repository, base=repository.merge_base(ref, head), head=head
+            )
+        # This run's skips say nothing of another head, or of workers, in which these options are off.
+        self._is_like_the_head = head.is_working_tree and not (
+            request.head_python
+            or request.build
+            or config.getoption("benchmark_skip")
+            or config.getoption("benchmark_disable")
+            or config.getoption("numprocesses", None)
+        )
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._is_like_the_head and report.skipped and isinstance(report.longrepr, tuple):
+            self._skips[report.nodeid] = report.longrepr[2].removeprefix("Skipped: ")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -60,7 +76,8 @@ class BaseComparison:
         try:
             keeper = Keeper(self._json_path)
             with stops_held(), show_progress(log=say) as on_progress:
-                self._comparison = compare(self._request, Audience(on_progress, keeper))
+                request = replace(self._request, known_skips=self._skips)
+                self._comparison = compare_under_policy(request, Audience(on_progress, keeper))
                 keeper.save(self._comparison)
             self._refusal = keeper.problem
         except UsageError as error:
@@ -73,8 +90,8 @@ class BaseComparison:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
         elif self._comparison and self._comparison.interrupted:
             session.exitstatus = pytest.ExitCode.INTERRUPTED
-        elif self._comparison and not self._comparison.complete:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        elif self._comparison:
+            session.exitstatus = _EXIT_CODES.get(decide(self._comparison).code, pytest.ExitCode.OK)
 
     # The outermost wrapper, so that the verdicts follow the tables and warnings, even when
     # --benchmark-compare-fail raises.
@@ -100,7 +117,7 @@ def _without_outputs(arguments: list[str]) -> list[str]:
     for argument in remaining:
         if argument in _OUTPUT_OPTIONS:
             next(remaining)
-        elif argument.partition("=")[0] not in (*_OUTPUT_OPTIONS, "--benchmark-compare"):
+        elif argument.partition("=")[0] not in (*_OUTPUT_OPTIONS, *_OWN_FLAGS):
             kept.append(argument)
     return kept
 

@@ -2,35 +2,38 @@
 
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 
+from opbench.analysis.gate import outgrows, was_compared
 from opbench.analysis.intervals import is_past
-from opbench.reports.model import Cell, Column, Document, Line, Prominence, Section, Table, Tone
+from opbench.reports.comparison_rows import columns_of, data_table, failure_lines, line_of
+from opbench.reports.model import Document, Prominence, Section, Table
+from opbench.reports.remarks import headline, notes, summary
 from opbench.reports.reproduce import reproduce_command
-from opbench.reports.units import ABSENT, format_change, format_machine, format_ratio, format_seconds
+from opbench.reports.units import format_machine
 from opbench.results.records import DEFAULT_THRESHOLD, Comparison, Row, Source
 
-# In order of appearance. "suspect" holds the unsure rows whose estimate is past the threshold.
+# In order of appearance.
 _GROUPS: dict[str, tuple[str, Prominence]] = {
     "slower": ("Slower", "open"),
+    "outgrown": ("Memory past its threshold", "open"),
     "failed": ("Failed", "open"),
+    "excused": ("Slower, but let through", "open"),
     "faster": ("Faster", "open"),
+    "caveat": ("To read with care", "open"),
+    "memory": ("Memory changed", "open"),
     "suspect": ("Unsure, estimate past the threshold", "listed"),
     "added": ("Added", "listed"),
     "removed": ("Removed", "listed"),
     "unsure": ("Unsure", "folded"),
+    "echo": ("Failed with an error shown above", "folded"),
     "skipped": ("Skipped", "folded"),
     "same": ("Same", "folded"),
+    "untouched": ("Untouched", "counted"),
 }
-_TONES: dict[str, Tone] = {"slower": "bad", "failed": "bad", "faster": "good", "unsure": "doubtful"}
+_FLAGGED = ["slower", "outgrown", "failed", "excused", "faster"]
 _MOST_UNSHARED = 10
-_CSV_FIELDS = ["id", "verdict", "base", "head", "ratio", "low", "high", "device", "side", "reason"]
 _GPU_IN_ID = re.compile(r"[\[-](gpu|cuda)[\]-]")
-_OUTPUT_LINES = 15
-_UNPAIRED = (
-    "This result is unpaired: it compares the medians of two separate runs, "
-    "which cannot show how noisy their machines were."
-)
 
 
 def comparison_document(comparison: Comparison) -> Document:
@@ -38,23 +41,17 @@ def comparison_document(comparison: Comparison) -> Document:
     cpu = [row for row in rows if not _on_gpu(row)]
     gpu = [row for row in rows if _on_gpu(row)]
     devices = [("CPU" if gpu else None, cpu), ("GPU", gpu)]
-    flagged = [row for verdict in ["slower", "failed", "faster"] for row in rows if row.verdict == verdict]
+    groups = _grouped(comparison, rows)
+    flagged = [row for group in _FLAGGED for row in groups[group]]
     return Document(
-        headline=_headline(comparison),
+        headline=headline(comparison),
+        summary=summary(comparison),
         sections=[Section(title, _tables(comparison, part)) for title, part in devices if part],
-        data=_data(comparison.benchmarks),
-        notes=comparison.notes + ([] if comparison.paired else [_UNPAIRED]),
+        data=data_table(comparison.benchmarks),
+        notes=notes(comparison),
         facts=_facts(comparison),
         command=reproduce_command(comparison, flagged[0]) if flagged and comparison.paired else None,
     )
-
-
-def _headline(comparison: Comparison) -> str:
-    counts: Counter[str] = Counter(row.verdict for row in comparison.benchmarks)
-    verdicts = ["slower", "faster", "same", "unsure"]
-    verdicts += [verdict for verdict in ["failed", "added", "removed", "skipped"] if counts[verdict]]
-    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in verdicts)
-    return tally + ("." if comparison.complete else "; the run is incomplete.")
 
 
 def _largest_change_first(row: Row) -> float:
@@ -65,49 +62,60 @@ def _on_gpu(row: Row) -> bool:
     return row.device.startswith(("gpu", "cuda")) if row.device else bool(_GPU_IN_ID.search(row.id))
 
 
+def _grouped(comparison: Comparison, rows: list[Row]) -> dict[str, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[_group(comparison, row)].append(row)
+    return groups
+
+
 def _group(comparison: Comparison, row: Row) -> str:
-    past_threshold = is_past(row.ratio or 1, comparison.threshold or DEFAULT_THRESHOLD)
-    return "suspect" if row.verdict == "unsure" and past_threshold else row.verdict
+    rule = comparison.policy.rule_for(row.id)
+    is_binding = rule.gate and not row.accepted
+    if row.verdict == "slower":
+        return "slower" if is_binding else "excused"
+    if is_binding and outgrows(row, comparison.policy):
+        return "outgrown"
+    if row.verdict in ("failed", "faster"):
+        return row.verdict
+    if row.caveat:
+        return "caveat"
+    if row.memory and row.memory.changed:
+        return "memory"
+    if row.verdict == "unsure" and is_past(
+        row.ratio or 1, rule.threshold or comparison.threshold or DEFAULT_THRESHOLD
+    ):
+        return "suspect"
+    return "untouched" if row.untouched else row.verdict
 
 
 def _tables(comparison: Comparison, rows: list[Row]) -> list[Table]:
+    groups = _grouped(comparison, rows)
     tables = []
     for priority, (group, (title, prominence)) in enumerate(_GROUPS.items()):
-        members = [row for row in rows if _group(comparison, row) == group]
-        if not members:
-            continue
-        if group == "unsure" and not comparison.paired:
-            prominence = "listed"  # most rows of a diff are unsure, and their numbers are its point
-        columns = _columns(members)
-        lines = [_line(row, columns) for row in members]
-        summary = _skip_counts(members) if group == "skipped" else []
-        tables.append(Table(f"{title} ({len(members)})", columns, lines, prominence, priority, summary))
+        members = groups["failed" if group == "echo" else group]
+        columns = columns_of(members)
+        if group in ("failed", "echo"):
+            named, echoes = failure_lines(members, columns, comparison.policy)
+            lines = echoes if group == "echo" else named
+        else:
+            lines = [line_of(row, columns, comparison.policy) for row in members]
+        if group in ("unsure", "suspect"):
+            prominence = _prominence_of_unsure(comparison) or prominence
+        counts = _skip_counts(members) if group == "skipped" else []
+        counts += [f"{len(lines)} more failed with an error shown above."] * (group == "echo")
+        if lines:
+            tables.append(Table(f"{title} ({len(lines)})", columns, lines, prominence, priority, counts))
     return tables
 
 
-def _columns(rows: list[Row]) -> list[Column]:
-    """Only the numbers that some row has."""
-    fields = {"Base": "base", "Head": "head", "Change": "ratio", "Interval": "low"}
-    titles = [title for title, name in fields.items() if any(getattr(row, name) is not None for row in rows)]
-    return [Column("Verdict"), Column("Benchmark", "id"), *(Column(title, "number") for title in titles)]
-
-
-def _line(row: Row, columns: list[Column]) -> Line:
-    tone = _TONES.get(row.verdict)
-    change = f"{format_change(row.ratio)} ({format_ratio(row.ratio)})"
-    interval = f"{format_change(row.low)} to {format_change(row.high)}"
-    cells = {
-        "Verdict": Cell(row.verdict, tone=tone),
-        "Benchmark": Cell(row.id),
-        "Base": Cell(format_seconds(row.base), row.base),
-        "Head": Cell(format_seconds(row.head), row.head),
-        "Change": Cell(ABSENT if row.ratio is None else change, row.ratio, tone),
-        "Interval": Cell(ABSENT if row.low is None or row.high is None else interval, row.low),
-    }
-    reason = ": ".join(filter(None, [row.side and f"on the {row.side}", row.reason]))
-    output = "\n".join((row.output or "").rstrip().splitlines()[-_OUTPUT_LINES:])
-    notes = [note for note in [reason, *row.notes] if note]
-    return Line([cells[column.title] for column in columns], notes, output or None)
+def _prominence_of_unsure(comparison: Comparison) -> Prominence | None:
+    verdicts = Counter(row.verdict for row in comparison.benchmarks)
+    if verdicts["unsure"] == 1:
+        return "open"
+    # Without them there would be no numbers to see. In a diff they are most rows, and its point.
+    is_all = all(row.verdict == "unsure" for row in comparison.benchmarks if was_compared(row))
+    return "listed" if is_all or not comparison.paired else None
 
 
 def _skip_counts(rows: list[Row]) -> list[str]:
@@ -115,19 +123,13 @@ def _skip_counts(rows: list[Row]) -> list[str]:
     return [f"{count} skipped: {reason}" for reason, count in reasons.most_common()]
 
 
-def _data(rows: list[Row]) -> Table:
-    lines = [
-        Line([*(Cell("", getattr(row, name)) for name in _CSV_FIELDS), Cell("; ".join(row.notes))])
-        for row in rows
-    ]
-    return Table("Benchmarks", [Column(name) for name in [*_CSV_FIELDS, "notes"]], lines)
-
-
 def _facts(comparison: Comparison) -> list[tuple[str, str]]:
     sources = [("Base", comparison.base), ("Head", comparison.head)]
     facts = [(label, _describe(source)) for label, source in sources if source]
     if comparison.threshold is not None:
         facts.append(("Threshold", f"{comparison.threshold:g}%"))
+    if comparison.policy.memory_threshold is not None:
+        facts.append(("Memory threshold", f"{comparison.policy.memory_threshold:g}%"))
     # The command that reproduces a row leaves these out, since a stranger's file could choose them.
     if any(word.startswith("-") and not word.startswith("--opbench") for word in comparison.pytest_args):
         facts.append(("Pytest arguments", shlex.join(comparison.pytest_args)))

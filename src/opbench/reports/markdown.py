@@ -1,15 +1,18 @@
 """A document as GitHub Markdown that fits in one comment."""
 
 import html
+import re
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from opbench.reports.markup import code_block, inline_code, inline_text
 from opbench.reports.model import Document, Line, Table
-from opbench.results.text import clip
+from opbench.results.text import clip, printable
 
 SIZE_LIMIT = 65_000
 """In bytes. GitHub takes 65,536 characters, and the bot adds its marker."""
-_TABLE_FRAME = 400  # bytes for a table's heading and header
+_TABLE_FRAME = 700  # bytes for a table's heading, prefix and header
+_SHORTEST_PREFIX, _LONGEST_PREFIX = 8, 200
 _FOOTER_RESERVE = 1000
 _MAX_REMARKS = 12
 
@@ -19,6 +22,8 @@ class _Excerpt:
     """As much of a table as fits."""
 
     table: Table
+    section: str | None
+    prefix: str
     rows: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     outputs_left_out: int = 0
@@ -30,16 +35,38 @@ class _Excerpt:
 
 def markdown_text(document: Document, run_url: str | None = None) -> str:
     """`run_url` is the trusted address of the CI run that holds the result files."""
-    opening = [f"**{inline_text(document.headline)}**", *(f"> {note}" for note in _remarks(document.notes))]
+    opening = [f"**{inline_text(document.headline)}**", *_remarks(document.summary)]
+    middle = [*document.advice, *(f"> {note}" for note in _remarks(document.notes))]
     closing = _closing(document)
-    sections = [(section.title, [*map(_Excerpt, section.tables)]) for section in document.sections]
-    excerpts = [excerpt for _, group in sections for excerpt in group]
-    _fill(excerpts, SIZE_LIMIT - _FOOTER_RESERVE - _size("\n\n".join(opening + closing)))
-    body = []
-    for title, group in sections:
-        blocks = [_table(excerpt) for excerpt in group if excerpt.rows]
-        body += [f"### {inline_text(title)}", *blocks] if title and blocks else blocks
-    return "\n\n".join([*opening, *body, *_omissions(excerpts, run_url), *closing]) + "\n"
+    excerpts = [
+        _Excerpt(table, section.title, _common_prefix(table))
+        for section in document.sections
+        for table in section.tables
+        if table.prominence != "counted"
+    ]
+    _fill(excerpts, SIZE_LIMIT - _FOOTER_RESERVE - _size("\n\n".join(opening + middle + closing)))
+    shown = [excerpt for excerpt in excerpts if excerpt.rows]
+    leading = []
+    for title, group in groupby((e for e in shown if e.table.prominence == "open"), lambda e: e.section):
+        leading += [f"### {inline_text(title)}"] if title else []
+        leading += map(_table, group)
+    folded = [_table(excerpt) for excerpt in shown if excerpt.table.prominence != "open"]
+    return (
+        "\n\n".join([*opening, *leading, *middle, *folded, *_omissions(excerpts, run_url), *closing]) + "\n"
+    )
+
+
+def _id_of(table: Table, line: Line) -> str:
+    return next((cell.text for cell, c in zip(line.cells, table.columns, strict=True) if c.kind == "id"), "")
+
+
+def _common_prefix(table: Table) -> str:
+    """The folder, file or class that all of a table's ids share, if leaving it out helps."""
+    places = [_id_of(table, line).partition("[")[0][:-1] for line in table.lines]
+    first, last = min(places, default=""), max(places, default="")
+    ends = [part.end() for part in re.finditer("::|/", first[:_LONGEST_PREFIX])] if places[1:] else []
+    prefix = first[: max((end for end in ends if last.startswith(first[:end])), default=0)]
+    return prefix if _SHORTEST_PREFIX <= _size(printable(prefix)) <= _LONGEST_PREFIX else ""
 
 
 def _fill(excerpts: list[_Excerpt], room: int) -> None:
@@ -68,7 +95,7 @@ def _fill_rows(excerpts: list[_Excerpt], room: int) -> int:
     noted = [_has_notes(excerpt.table) for excerpt in excerpts]
     for _, index, position in turns:
         excerpt = excerpts[position]
-        row = _row(excerpt.table, excerpt.table.lines[index], noted[position])
+        row = _row(excerpt, excerpt.table.lines[index], noted[position])
         room -= _size(row) + 1 + (0 if excerpt.rows else _TABLE_FRAME)
         if room < 0:
             break
@@ -80,11 +107,16 @@ def _has_notes(table: Table) -> bool:
     return any(line.notes for line in table.lines)
 
 
-def _row(table: Table, line: Line, with_notes: bool) -> str:
-    cells = [
-        inline_code(clip(cell.text, 1000)) if column.kind == "id" else inline_text(cell.text)
-        for cell, column in zip(line.cells, table.columns, strict=True)
-    ]
+def _row(excerpt: _Excerpt, line: Line, with_notes: bool) -> str:
+    cells = []
+    for cell, column in zip(line.cells, excerpt.table.columns, strict=True):
+        if column.kind == "id":
+            cause = f"<br>{' '.join(map(inline_text, line.cause))}" if line.cause else ""
+            cells.append(inline_code(clip(cell.text.removeprefix(excerpt.prefix), 1000)) + cause)
+        elif column.kind == "number":  # unbroken, or a row's height would depend on its digits
+            cells.append(inline_text(cell.text).replace(" ", "\N{NO-BREAK SPACE}"))
+        else:
+            cells.append(inline_text(cell.text))
     return _join(cells + [inline_text("; ".join(line.notes))] * with_notes)
 
 
@@ -97,13 +129,15 @@ def _table(excerpt: _Excerpt) -> str:
     header = [inline_text(column.title) for column in table.columns] + ["Notes"] * with_notes
     rule = ["--:" if column.kind == "number" else "---" for column in table.columns] + ["---"] * with_notes
     blocks = ["\n".join([_join(header), _join(rule), *excerpt.rows]), *excerpt.outputs]
+    blocks[:0] = [f"In {inline_code(printable(excerpt.prefix))}"] if excerpt.prefix else []
     if table.prominence == "open":
         return "\n\n".join([f"#### {inline_text(table.title)}", *blocks])
-    return _fold(html.escape(clip(table.title, 100)), "\n\n".join(blocks))
+    title = f"{excerpt.section}: {table.title}" if excerpt.section else table.title
+    return _fold(html.escape(clip(title, 100)), "\n\n".join(blocks))
 
 
 def _output(table: Table, line: Line) -> str:
-    name = next((cell.text for cell, c in zip(line.cells, table.columns, strict=True) if c.kind == "id"), "")
+    name = _id_of(table, line)
     printed = "\n".join(clip(part.expandtabs(), 200) for part in (line.output or "").splitlines())
     return _fold("Output", f"{inline_code(clip(name, 1000))}\n\n{code_block(printed, 'text')}")
 

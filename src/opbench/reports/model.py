@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Tone = Literal["bad", "good", "doubtful"]
-Prominence = Literal["open", "listed", "folded"]
-"""`open` shows everywhere, `listed` is folded on pages, and `folded` is also left out of short reports."""
+Prominence = Literal["open", "listed", "folded", "counted"]
+"""`open` shows everywhere, and `listed` is folded in a comment. `folded` is also left out of short reports,
+and `counted` out of comments too."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Line:
     notes: list[str] = field(default_factory=list)
     output: str | None = None
     """Preformatted text that belongs to the row."""
+    cause: tuple[str, str] | None = None
+    """Where a change comes from, and what happens there. It stands right under the row."""
+    details: list[str] = field(default_factory=list)
+    """Notes that only a page has room for."""
 
 
 @dataclass(frozen=True)
@@ -67,3 +72,7 @@ class Document:
     """Commits, hardware and the like, as (label, value)."""
     command: str | None = None
     """Reproduces the first flagged row."""
+    summary: list[str] = field(default_factory=list)
+    """Sentences that go on from the headline."""
+    advice: list[str] = field(default_factory=list)
+    """What to do about the open tables, as Markdown of opbench's own making, for a comment."""

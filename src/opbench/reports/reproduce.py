@@ -1,5 +1,6 @@
 """The command that measures one row of a comparison again."""
 
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -28,8 +29,38 @@ def reproduce_command(comparison: Comparison, row: Row) -> str:
         words += ["--build", "YOUR_BUILD_COMMAND"]
     if comparison.threshold:
         words += ["--threshold", f"{comparison.threshold:g}"]
+    if row.memory and row.memory.changed and comparison.policy.memory_threshold is not None:
+        words += ["--memory-threshold", f"{comparison.policy.memory_threshold:g}"]
     options = dict.fromkeys(_own_options(comparison.pytest_args, row))
-    return shlex.join([*words, "--", row.id, *options])
+    return shlex.join([*words, "--", selector_of(row.id), *_markers(comparison.pytest_args), *options])
+
+
+def selector_of(benchmark: str) -> str:
+    """The argument with which pytest selects a row's test.
+
+    An id may end in `[#N]`, for parameters whose ids vary, and in ` > name`, for a further timing.
+    """
+    test, bracket, rest = benchmark.partition("[")
+    path, colons, name = test.partition("::")
+    function, further, _ = name.partition(" > ")
+    parameters = bracket + rest
+    if parameters.count("] > ") == 1 and not parameters.endswith("]"):
+        parameters = parameters.partition("] > ")[0] + "]"
+    if further or "] > " in parameters or re.fullmatch(r"\[#\d+\]", parameters):
+        parameters = ""  # all of the test's, where one cannot be named for sure
+    # Never an option or a file of options, whatever a stranger's file calls its row.
+    return "./" * path.startswith(("-", "@")) + path + colons + function + parameters
+
+
+def _markers(pytest_args: list[str]) -> list[str]:
+    """The last `-m`, which may be what overrides one in `addopts`."""
+    found: list[str] = []
+    arguments = iter(pytest_args)
+    for argument in arguments:
+        if option := re.fullmatch(r"-[qvsxl]*m=?(.*)", argument):
+            expression = option[1] or next(arguments, "")
+            found = [] if expression.startswith(("-", "@")) else ["-m", expression]
+    return found
 
 
 def _own_options(pytest_args: list[str], row: Row) -> Iterator[str]:

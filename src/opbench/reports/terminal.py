@@ -20,9 +20,13 @@ _INDENT = " " * 4
 def terminal_text(document: Document, width: int, full: bool) -> Text:
     """Without `full`, folded tables give way to their summaries."""
     blocks = [[*_wrap(document.headline, width, style="bold")]]
+    blocks[0] += [text for sentence in document.summary for text in _wrap(sentence, width)]
     blocks.append([text for note in document.notes for text in _wrap(f"Note: {note}", width)])
+    shown = [table for section in document.sections for table in section.tables if _is_shown(table, full)]
+    # In a narrow terminal, what follows the id goes on a second line: in all tables, for one shape of row.
+    is_narrow = any(_has_ids(table) and _span(table) > width for table in shown)
     for section in document.sections:
-        tables = [[*_table(table, width, full)] for table in section.tables]
+        tables = [[*_table(table, width, full, is_narrow)] for table in section.tables]
         if section.title and any(tables):
             blocks.append([Text(printable(section.title), "bold underline")])
         blocks += tables
@@ -32,8 +36,32 @@ def terminal_text(document: Document, width: int, full: bool) -> Text:
     return Text("\n\n").join(Text("\n").join(block) for block in [*blocks, footer] if block)
 
 
-def _table(table: Table, width: int, full: bool) -> Iterator[Text]:
-    if table.prominence == "folded" and not full:
+def _is_shown(table: Table, full: bool) -> bool:
+    return full or table.prominence in ("open", "listed")
+
+
+def _has_ids(table: Table) -> bool:
+    return any(column.kind == "id" for column in table.columns[:-1])
+
+
+def _widths(table: Table) -> list[int]:
+    return [
+        max(
+            [
+                cell_len(printable(column.title)),
+                *(cell_len(printable(line.cells[i].text)) for line in table.lines),
+            ]
+        )
+        for i, column in enumerate(table.columns)
+    ]
+
+
+def _span(table: Table) -> int:
+    return sum(_widths(table)) + len(_GAP) * (len(table.columns) - 1)
+
+
+def _table(table: Table, width: int, full: bool, is_narrow: bool) -> Iterator[Text]:
+    if not _is_shown(table, full):
         for sentence in table.summary:
             yield from _wrap(sentence, width)
         return
@@ -41,12 +69,9 @@ def _table(table: Table, width: int, full: bool) -> Iterator[Text]:
         yield Text(printable(table.title), "bold")
     header = Line([Cell(column.title) for column in table.columns])
     lines = [header, *table.lines]
-    widths = [
-        max(cell_len(printable(line.cells[i].text)) for line in lines) for i in range(len(header.cells))
-    ]
-    # In a narrow terminal, what follows the id goes on a second line.
+    widths = _widths(table)
     split = len(widths)
-    if sum(widths) + len(_GAP) * (len(widths) - 1) > width:
+    if is_narrow:
         split = next((i + 1 for i, column in enumerate(table.columns) if column.kind == "id"), split)
     for line in lines:
         cells = [_pad(*parts) for parts in zip(line.cells, table.columns, widths, strict=True)]
@@ -67,6 +92,8 @@ def _pad(cell: Cell, column: Column, width: int) -> Text:
 
 
 def _details(line: Line, width: int) -> Iterator[Text]:
+    if line.cause:
+        yield from _wrap(" ".join(line.cause), width, _INDENT)
     for note in line.notes:
         yield from _wrap(note, width, _INDENT)
     for printed in (line.output or "").splitlines():

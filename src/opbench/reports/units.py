@@ -4,6 +4,7 @@ from opbench.results.basics import Machine
 
 ABSENT = "-"
 _UNITS = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")]
+_BYTE_UNITS = [(2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")]
 
 
 def format_seconds(seconds: float | None) -> str:
@@ -12,6 +13,16 @@ def format_seconds(seconds: float | None) -> str:
     rounded = float(f"{seconds:.3g}")  # first, so that 999.9 µs becomes 1.00 ms
     scale, unit = next(((scale, unit) for scale, unit in _UNITS if rounded >= scale), _UNITS[-1])
     return f"{_three_digits(rounded / scale)} {unit}"
+
+
+def format_bytes(count: int) -> str:
+    scale, unit = next(((scale, unit) for scale, unit in _BYTE_UNITS if count >= scale), (1, "B"))
+    return f"{count} B" if scale == 1 else f"{_three_digits(count / scale)} {unit}"
+
+
+def format_reading(reading: float | None) -> str:
+    """Of a timer whose unit is unknown."""
+    return ABSENT if reading is None else _three_digits(reading)
 
 
 def format_ratio(ratio: float | None) -> str:

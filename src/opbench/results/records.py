@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from opbench.results.basics import Machine, Quantity
+from opbench.results.policy import Policy
 from opbench.results.rankings import Ranking
 
 Verdict = Literal["slower", "faster", "same", "unsure", "added", "removed", "skipped", "failed"]
@@ -68,6 +69,10 @@ class Row(Struct, kw_only=True):
     causes: list[Cause] = []
     """Largest first."""
     memory: Memory | None = None
+    newly_skipped: bool = False
+    """On a row that the head skips and the base does not."""
+    accepted: bool = False
+    """Whether `--accept` matched."""
 
     @property
     def fails_head(self) -> bool:
@@ -115,6 +120,14 @@ class Comparison(Struct, kw_only=True, tag_field="kind", tag="comparison"):
     build: str | None = None
     notes: list[str] = []
     seconds: Quantity | None = None
+    policy: Policy = Policy()
+    missing_shards: bool = False
+    """After merging."""
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether other shards hold the rest of the suite."""
+        return self.shard is not None and self.shard.count > 1
 
 
 Result = Comparison | Ranking

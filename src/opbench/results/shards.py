@@ -29,6 +29,7 @@ _SHARED_BY_ALL: _Aspects = {
     "base": lambda comparison: _identity(comparison.base),
     "head": lambda comparison: _identity(comparison.head),
     "threshold": lambda comparison: comparison.threshold,
+    "policy": lambda comparison: comparison.policy,
     "value of `paired`": lambda comparison: comparison.paired,
 }
 _SHARED_BY_A_RUN: _Aspects = {
@@ -77,6 +78,7 @@ def _merge(files: list[_File]) -> Comparison:
         machine=machines[0] if machines else None,
         other_machines=machines[1:],
         shard=None,
+        missing_shards=bool(gaps),
         differences={name: pair for part in parts for name, pair in part.differences.items()},
         pytest_args=[argument for arguments in runs for argument in arguments],
         notes=list(dict.fromkeys([*gaps, *(note for part in parts for note in part.notes)])),
@@ -127,7 +129,8 @@ def _rows_of_runs(runs: list[list[_File]]) -> list[Row]:
             found[row.id].append((shlex.join(run[0].comparison.pytest_args), row))
     rows = []
     for versions in found.values():
-        kept = [(arguments, row) for arguments, row in versions if row.verdict != "skipped"] or versions[:1]
+        kept = [(arguments, row) for arguments, row in versions if row.verdict != "skipped"]
+        kept = kept or [max(versions, key=lambda version: version[1].untouched)]
         for arguments, row in kept:
             rows.append(replace(row, notes=[*row.notes, f"in the run of {arguments}"]) if kept[1:] else row)
     return rows

@@ -48,3 +48,25 @@ def test_asking_for_the_result_file_without_a_comparison_is_an_error(project):
     run = project.run("pytest", "benchmarks", "--opbench-json=result.json")
     assert run.code == pytest.ExitCode.USAGE_ERROR
     assert "--benchmark-compare" in run.err
+
+
+def test_the_settings_the_flags_and_the_skips_of_the_run_reach_the_request(project):
+    spy = """
+        import json, os, pathlib
+        from opbench.errors import UsageError
+        from opbench.plugin import base_comparison
+
+        def spy(request, audience):
+            seen = [request.changed, request.threshold, request.known_skips, request.pytest_args]
+            pathlib.Path(os.environ["OUTSIDE"], "seen").write_text(json.dumps(seen))
+            raise UsageError("that is all")
+
+        base_comparison.compare_under_policy = spy
+    """
+    skipping = "import pytest\ndef test_gpu(benchmark): pytest.skip('no GPU')"
+    settings = "[tool.opbench]\nchanged = true\nthreshold = 7"
+    project.write({"conftest.py": spy, "benchmarks/test_gpu.py": skipping, "pyproject.toml": settings})
+    for flags, changed in [([], True), (["--opbench-all"], False)]:
+        project.run("pytest", "benchmarks", *flags, "--benchmark-compare")
+        skips = {"benchmarks/test_gpu.py::test_gpu": "no GPU"}
+        assert json.loads((project.outside / "seen").read_text()) == [changed, 7, skips, ["benchmarks"]]

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from dataclasses import replace
 from importlib import resources
 
 import jinja2
@@ -25,7 +26,7 @@ def render_html(result: Result) -> str:
     environment.filters["printable"] = printable
     return environment.from_string((files / "page.html.jinja").read_text(encoding="utf-8")).render(
         kind="ranking" if isinstance(result, Ranking) else "comparison",
-        document=document,
+        document=replace(document, notes=[*document.summary, *document.notes]),
         charts=ranking_charts(result) if isinstance(result, Ranking) else forest_charts(result),
         table=_one_table(document, title_column="Op" if isinstance(result, Ranking) else None),
         style=(files / "page.css").read_text(encoding="utf-8"),
@@ -49,7 +50,6 @@ def _one_table(document: Document, title_column: str | None) -> Table:
         for line in table.lines:
             own = dict(zip(table.columns, line.cells, strict=True))
             cells = [own.get(column, Cell("")) for column in columns]
-            lines.append(
-                Line([Cell(table.title), *cells] if title_column else cells, line.notes, line.output)
-            )
+            notes = [*([" ".join(line.cause)] if line.cause else []), *line.notes, *line.details]
+            lines.append(Line([Cell(table.title), *cells] if title_column else cells, notes, line.output))
     return Table("", [Column(title_column), *columns] if title_column else columns, lines)
