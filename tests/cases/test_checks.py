@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -70,3 +72,41 @@ def test_an_outlier_does_not_hide_errors_in_small_values():
 def test_a_difference_is_located(actual, expected, message):
     with pytest.raises(CheckFailed, match=message):
         compare(actual, expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("framework", "function", "dtype"),
+    [
+        ("numpy", lambda x: np.abs(x).sum(dtype=np.float64), np.float64),
+        ("numpy", lambda x: float(np.abs(x).sum()), float),
+        ("torch", lambda x: x.abs().sum().item(), (float, "float32")),
+        ("torch", lambda x: x.abs().sum().bfloat16(), "bfloat16"),
+    ],
+)
+def test_another_output_passes_only_when_declared_and_right(prepared, framework, function, dtype):
+    with pytest.raises(CheckFailed, match="declare output_dtype="):
+        prepared(lambda module: function, framework, reference=lambda x: abs(x).sum())
+    prepared(lambda module: function, framework, reference=lambda x: abs(x).sum(), output_dtype=dtype)
+    with pytest.raises(CheckFailed, match="is wrong"):
+        prepared(lambda module: function, framework, reference=lambda x: x.sum(), output_dtype=dtype)
+
+
+@pytest.mark.parametrize(
+    ("noise", "message"),
+    [
+        (lambda rng, shape: rng.standard_normal(shape), None),
+        (lambda rng, shape: rng.standard_normal(shape) + 0.3, "wrong mean"),
+        (lambda rng, shape: rng.standard_normal(shape) * 1.2, "wrong variance"),
+        (lambda rng, shape: rng.choice([-1.0, 1.0], shape), "not normal"),
+        (lambda rng, shape: np.random.default_rng(0).standard_normal(shape), "from call to call"),
+        (lambda rng, shape: rng.standard_normal(shape[1]), "along axis 0"),
+    ],
+)
+def test_random_draws_are_checked(prepared, noise, message):
+    rng = np.random.default_rng(1)
+    with pytest.raises(CheckFailed, match=message) if message else contextlib.nullcontext():
+        prepared(
+            lambda np: lambda mean, std: (mean + std * noise(rng, mean.shape)).astype(np.float32),
+            inputs=lambda rng, size: (rng.random((size, 3)), 1 + rng.random((size, 3))),
+            check=lambda trial: trial.check_normal(),
+        )

@@ -2,12 +2,12 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from opbench.analysis.intervals import interval, log_ratios
 from opbench.analysis.readings import Name, typical_slice
-from opbench.results.observations import Entrant, Race
+from opbench.results.observations import Entrant, Facts, Race
 from opbench.results.rankings import RankedCase
 
 Times = Sequence[float | None]
@@ -45,35 +45,58 @@ def ratios_to_fastest(times: Mapping[Name, Times]) -> tuple[float, dict[Name, Ra
     return statistics.median(filter(None, times[fastest])), ratios
 
 
-def times_of(race: Race, entrant: Entrant) -> list[float | None]:
-    """Seconds per call, or per unit where a call counts some, in each process. Failing loses them all."""
+def shared_unit(race: Race, entrants: Iterable[Entrant]) -> str | None:
+    """The unit that all who were timed count in. Otherwise only their calls can be compared."""
+    timed = [entrant for entrant in entrants if entrant in race.facts and entrant not in race.failures]
+    units = {race.fact(entrant, "unit") for entrant in timed}
+    return units.pop() if len(units) == 1 else None
+
+
+def times_of(race: Race, entrant: Entrant, counter: Entrant | None = None) -> list[float | None]:
+    """Seconds in each process, per call or per unit that `counter` counted there. Failing loses them all."""
     if entrant in race.failures:
         return []
-    readings = [typical_slice(timing).get(entrant) for timing in race.timings]
-    return [seconds and seconds / (race.fact(entrant, "units") or 1) for seconds in readings]
+    counts = iter(race.facts.get(counter, []) if counter else [])
+    times = []
+    for reading in map(typical_slice, race.timings):
+        units = next(counts, {}).get("units", 1) if counter in reading else 1
+        times.append(reading[entrant] / units if entrant in reading else None)
+    return times
 
 
-def rank(race: Race, cases: Mapping[Entrant, RankedCase], floors: Mapping[Entrant, Entrant]) -> None:
-    """Fills in `cases` with what the race showed of them."""
-    times = {entrant: own for entrant in cases if any(own := times_of(race, entrant))}
+def rank(
+    race: Race,
+    cases: Mapping[Entrant, RankedCase],
+    floors: Mapping[Entrant, Entrant],
+    unit: str | None = None,
+) -> None:
+    """Fills in `cases` with what the race showed of them, per call or per `unit`."""
+    times = {each: own for each in cases if any(own := times_of(race, each, each if unit else None))}
     fastest, ratios = ratios_to_fastest(times) if times else (0.0, {})
     for entrant, case in cases.items():
         if failure := race.failures.get(entrant):
             case.reason, case.output = failure.reason, failure.output
         elif ratio := ratios.get(entrant):
-            facts = race.facts[entrant]
             case.ratio, case.low, case.high = ratio.ratio, ratio.low, ratio.high
             case.seconds, case.processes = fastest * ratio.ratio, times[entrant]
-            # The low median belongs to a process that found the compile caches on disk filled.
-            case.first_call = statistics.median_low(each["first_call"] for each in facts)
-            case.unit, case.units = facts[0].get("unit"), facts[0].get("units", 1)
+            _add_facts(case, race.facts[entrant], unit)
             if entrant in floors and (
                 share := ratio_between(times_of(race, floors[entrant]), case.processes)
             ):
                 case.floor = case.seconds * share.ratio / case.units
-            case.observed = facts[0].get("observed", {})
-            shares = [each["phases"] for each in facts if each.get("phases")]
-            for phase in shares[0] if shares else ():
-                case.phases[phase] = statistics.fmean(each.get(phase, 0) for each in shares)
-            if facts[0].get("transfer") == "view":
-                case.notes = ["returns a view, not a copy"]
+
+
+def _add_facts(case: RankedCase, facts: Sequence[Facts], unit: str | None) -> None:
+    first = facts[0]
+    # The low median belongs to a process that found the compile caches on disk filled.
+    case.first_call = statistics.median_low(each["first_call"] for each in facts)
+    case.observed = first.get("observed", {})
+    shares = [each["phases"] for each in facts if each.get("phases")]
+    for phase in shares[0] if shares else ():
+        case.phases[phase] = statistics.fmean(each.get(phase, 0) for each in shares)
+    if unit:
+        case.unit, case.units = unit, first["units"]
+    elif own := first.get("unit"):
+        case.notes.append(f"ranked per call of {first['units']:,} {own}s, since not every case counts {own}s")
+    if first.get("transfer") == "view":
+        case.notes.append("returns a view, not a copy")

@@ -1,12 +1,18 @@
 """Comparing an output with what was expected."""
 
+import math
+from enum import Enum
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from opbench import frameworks
-from opbench.frameworks.base import Array
-from opbench.frameworks.trees import fields
+from opbench.frameworks.base import Array, dtype_name
+from opbench.frameworks.trees import attributes, fields
+
+# Half precision holds two or three digits.
+_HALF_TOLERANCES = {"float16": 1e-2, "bfloat16": 3e-2}
 
 
 class CheckFailed(AssertionError):
@@ -16,10 +22,11 @@ class CheckFailed(AssertionError):
 def compare(actual: Any, expected: Any, tolerance: float, where: str = "output") -> None:
     """Raises CheckFailed unless structure, shapes and values agree. Takes any framework's arrays."""
     __tracebackhide__ = True
-    if _is_array(actual) or _is_array(expected) or isinstance(expected, float):
-        _compare_arrays(_to_host(actual), _to_host(expected), tolerance, where)
-    elif (expected_fields := fields(expected)) is not None:
-        actual_fields = fields(actual)
+    if _is_array(actual) or _is_array(expected) or _are_rounded(actual, expected):
+        tolerance = max(tolerance, least_tolerance(actual), least_tolerance(expected))
+        _compare_arrays(to_host(actual), to_host(expected), tolerance, where)
+    elif (expected_fields := parts_of(expected)) is not None:
+        actual_fields = parts_of(actual)
         if actual_fields is None or set(actual_fields) != set(expected_fields):
             raise CheckFailed(f"{where} should have the keys {list(expected_fields)}, but is {actual!r:.200}")
         for key, part in expected_fields.items():
@@ -27,20 +34,47 @@ def compare(actual: Any, expected: Any, tolerance: float, where: str = "output")
     elif isinstance(expected, list | tuple):
         if not isinstance(actual, list | tuple) or len(actual) != len(expected):
             raise CheckFailed(f"{where} should have {len(expected)} items, but is {actual!r:.200}")
-        for index, part in enumerate(expected):
-            compare(actual[index], part, tolerance, f"{where}[{index}]")
+        kinds = {*map(type, actual), *map(type, expected)}
+        if not (kinds <= {int, float, str} and _plainly_agree(actual, expected, tolerance)):
+            for index, part in enumerate(expected):
+                compare(actual[index], part, tolerance, f"{where}[{index}]")
     elif actual != expected:
         raise CheckFailed(f"{where} is {actual!r:.200}, expected {expected!r:.200}")
 
 
-def _is_array(value: Any) -> bool:
-    return any(framework.owns(value) for framework in frameworks.imported())
+def parts_of(value: Any) -> Any:
+    """The named parts to compare: also the attributes of an object that only equals itself."""
+    equality: Any = type(value).__eq__
+    has_no_equality = equality is object.__eq__ and not isinstance(value, Enum)
+    named = fields(value)
+    return (attributes(value) or None) if named is None and has_no_equality else named
 
 
-def _to_host(value: Any) -> Array:
-    owner = next((framework for framework in frameworks.imported() if framework.owns(value)), None)
+def least_tolerance(value: Any) -> float:
+    return _HALF_TOLERANCES.get(dtype_name(value), 0) if frameworks.owner_of(value) else 0
+
+
+def to_host(value: Any) -> Array:
+    owner = frameworks.owner_of(value)
     array = owner.fetch(value) if owner else np.asarray(value)
-    return array.astype(np.float16) if array.dtype.name == "bfloat16" else array
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+
+def _is_array(value: Any) -> bool:
+    return bool(frameworks.owner_of(value)) or hasattr(type(value), "__array__")
+
+
+def _plainly_agree(actual: Any, expected: Any, tolerance: float) -> bool:
+    """Spares a long list of numbers the seconds that comparing them as arrays, one by one, would take."""
+    return all(
+        a == b or (type(a) is type(b) is float and math.isclose(a, b, rel_tol=tolerance))
+        for a, b in zip(actual, expected, strict=True)
+    )
+
+
+def _are_rounded(*values: Any) -> bool:
+    are_numbers = all(isinstance(value, Number) for value in values)
+    return are_numbers and any(isinstance(value, float | complex) for value in values)
 
 
 def _compare_arrays(actual: Array, expected: Array, tolerance: float, where: str) -> None:
@@ -49,8 +83,6 @@ def _compare_arrays(actual: Array, expected: Array, tolerance: float, where: str
         raise CheckFailed(f"{where} has shape {actual.shape}, expected {expected.shape}")
     kinds = {actual.dtype.kind, expected.dtype.kind}
     if kinds <= set("biufc") and kinds & set("fc"):
-        if actual.dtype == np.float16:
-            tolerance = max(tolerance, 1e-2)  # Half precision holds two or three digits.
         # Cancellation leaves values near zero with the rounding error of a typical one.
         magnitudes = np.abs(expected[np.isfinite(expected) & (expected != 0)].astype(np.complex128))
         typical = float(np.median(magnitudes)) if magnitudes.size else 1.0

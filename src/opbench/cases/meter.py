@@ -1,6 +1,8 @@
 """What one call of a workload consists of: how many units of work, and which phases."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
 
@@ -49,6 +51,13 @@ class Meter:
             return result
 
         return clocked_call if has_phases else call
+
+    @contextmanager
+    def unclocked(self) -> Iterator[None]:
+        """For calls that only check, whose laps are no part of the timing."""
+        phases = self._phases.copy()
+        yield
+        self._phases = phases
 
     def shares(self) -> dict[str, float]:
         """Each phase's share of the clocked calls' time."""

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from opbench.cases.trial import Trial
 
 Size = int | str
+_FLOAT_DTYPES = ("float32", "float64", "float16", "bfloat16")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -40,6 +41,8 @@ class Op:
     """The sizes that the full tier adds."""
     stages: Mapping[str, "Op"] = field(default_factory=dict)
     """Ever longer prefixes of this op, by the label of what each adds."""
+    output_dtype: Any = "float32"
+    """Of the output's floats. `float`, `int` or `bool` allows such Python numbers. A tuple allows several."""
     host_inputs: bool = False
     host_output: bool = False
     fresh_inputs: bool = False
@@ -52,10 +55,17 @@ class Op:
     def __post_init__(self) -> None:
         if (self.reference is None) == (self.check is None):
             raise UsageError(f"op {self.name} needs exactly one of reference= and check=")
+        self._expect("output dtype", self.output_kinds - {float, int, bool}, _FLOAT_DTYPES)
         self.sizes, self.full_sizes = self._checked(self.sizes), self._checked(self.full_sizes)
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"
+
+    @property
+    def output_kinds(self) -> set[Any]:
+        """The names of the dtypes, and the types of the Python numbers, that the output may hold."""
+        declared = self.output_dtype if isinstance(self.output_dtype, tuple | list) else [self.output_dtype]
+        return {kind if kind in (float, int, bool) else _name_of_dtype(kind) for kind in declared}
 
     def implement(
         self,
@@ -145,6 +155,10 @@ class Case:
         """The part of `obstacle` that shows without importing anything."""
         found = frameworks.evident_obstacle(self.framework, self.device, self.implementation.requires)
         return found or frameworks.mode_obstacle(self.mode)
+
+
+def _name_of_dtype(dtype: Any) -> str:
+    return str(getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)).removeprefix("torch.")
 
 
 def _names(names: str | Iterable[str]) -> tuple[str, ...]:

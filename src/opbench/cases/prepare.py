@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from opbench import frameworks
-from opbench.cases.checks import CheckFailed, compare
 from opbench.cases.meter import Meter
 from opbench.cases.op import Case
+from opbench.cases.reference import ReferenceCheck
 from opbench.cases.trial import Bench, Trial
 from opbench.errors import UsageError
 from opbench.frameworks.base import Call
@@ -34,6 +34,8 @@ class Prepared:
     meter: Meter
     rough_seconds: float
     """Of one warm call with its setup."""
+    check_again: Callable[[], None]
+    """For after the timing. Raises AssertionError when the work has gone wrong meanwhile."""
     close: Callable[[], None]
     """Stops the case's workers and removes its files."""
 
@@ -46,7 +48,8 @@ def prepare(case: Case, threads: int = 1) -> Prepared:
     framework = frameworks.load(case.framework, threads)
     with ExitStack() as cleanup:
         bench = Bench(case, framework, frameworks.load("numpy", threads), cleanup)
-        rough_seconds = _check_and_warm(bench)
+        reference = ReferenceCheck(bench, case.op.reference) if case.op.reference else None
+        rough_seconds = _check_and_warm(bench, reference)
         bench.compiler.verify(bench.call)
         extra_info = _extra_info(bench)
         function, arguments = bench.function, bench.arguments
@@ -57,6 +60,7 @@ def prepare(case: Case, threads: int = 1) -> Prepared:
             extra_info=extra_info,
             meter=bench.meter,
             rough_seconds=rough_seconds,
+            check_again=reference.check_after_timing if reference else lambda: None,
             close=cleanup.pop_all().close,
         )
 
@@ -93,55 +97,18 @@ def warm_up(call: Call) -> float:
     return end - start
 
 
-def _check_and_warm(bench: Bench) -> float:
-    op, trial = bench.case.op, Trial(bench.case, bench)
-    if op.reference is None:
-        assert op.check
-        op.check(trial)
-        if bench.first_call is None:
-            raise UsageError(f"the check of op {op.name} never runs it: use trial.call()")
-        return warm_up(bench.call)
-    _check_values(trial, op.reference, "output")
-    seconds = warm_up(bench.call)
-    _redraw_differently(trial)
-    _check_values(trial, op.reference, "the output for new input values (was it cached or folded?)")
-    if bench.framework.immutable and not bench.overwritten:
-        _check_output_is_new(bench)
-    return seconds
-
-
-def _check_values(trial: Trial, reference: Callable[..., Any], where: str) -> None:
-    actual, expected = trial.call(), reference(*trial.inputs)
-    compare(actual, expected, trial.case.op.tolerance, where)
-    if _has_floats(actual) != _has_floats(expected):
-        raise CheckFailed("the output and the reference differ in dtype: only one of them has floats")
-
-
-def _redraw_differently(trial: Trial) -> None:
-    before = trial.inputs
-    trial.redraw()
-    if all(map(np.array_equal, leaves(before), leaves(trial.inputs))):
-        raise UsageError(
-            f"the timed inputs of op {trial.case.op.name} never change, so folded or cached work would pass: "
-            "draw them from `rng`, and pass at least one to the function rather than to its factory"
-        )
-
-
-def _has_floats(tree: Any) -> bool:
-    return any(np.asarray(leaf).dtype.kind == "f" for leaf in leaves(tree))
-
-
-def _check_output_is_new(bench: Bench) -> None:
-    """Where inputs cannot be overwritten, a cache shows by handing out the same immutable arrays."""
-    first, second = list(leaves(bench.call())), list(leaves(bench.call()))
-    inputs = {id(leaf) for leaf in leaves(bench.arguments)}
-    results = [
-        (old, new)
-        for old, new in zip(first, second, strict=True)
-        if id(new) not in inputs and bench.output_owner.owns(new)
-    ]
-    if results and all(old is new for old, new in results):
-        raise CheckFailed("two calls returned the same array, so the result is cached and no work is timed")
+def _check_and_warm(bench: Bench, reference: ReferenceCheck | None) -> float:
+    op = bench.case.op
+    if reference:
+        reference.check_first_call()
+        seconds = warm_up(bench.call)
+        reference.check_new_inputs()
+        return seconds
+    assert op.check
+    op.check(Trial(bench.case, bench))
+    if bench.first_call is None:
+        raise UsageError(f"the check of op {op.name} never runs it: use trial.call()")
+    return warm_up(bench.call)
 
 
 def _output_is_view(bench: Bench) -> bool:

@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 
 from opbench import frameworks
-from opbench.cases.checks import CheckFailed
+from opbench.cases.checks import CheckFailed, to_host
 from opbench.cases.compiling import Compiler
+from opbench.cases.draws import FEWEST_DRAWS, check_standard_normal
 from opbench.cases.meter import Meter
 from opbench.cases.op import Case
 from opbench.errors import UsageError
-from opbench.frameworks.base import Call, Framework, Function
+from opbench.frameworks.base import Call, Framework, Function, dtype_name
 from opbench.frameworks.trees import leaves, map_leaves
 
 
 class Trial:
-    """What an op's `check` gets: `case`, `inputs`, `call`, `redraw`, `gradients` and `record`."""
+    """What an op's `check` gets: `case`, `inputs`, `call`, `redraw`, `gradients` and more."""
 
     def __init__(self, case: Case, bench: "Bench") -> None:
         self.case = case
@@ -45,6 +46,16 @@ class Trial:
             raise UsageError(f"op {self.case.op.name} checks gradients: declare it differentiable=True")
         found = self._bench.framework.gradients(self._bench.function, self._bench.arguments)
         return self._bench.fetch(found) if found else None
+
+    def check_normal(self, standardize: Callable[..., Any] = lambda u, mean, std: (u - mean) / std) -> None:
+        """Checks that `standardize(output, *inputs)` gives independent N(0, 1) draws, call after call."""
+        for _ in range(2):
+            inputs = self.inputs
+            draws: list[Any] = []
+            while len(draws) < 2 or len(draws) * max(np.size(draws[0]), 1) < FEWEST_DRAWS:
+                draws.append(standardize(self.call(), *inputs))
+            check_standard_normal(np.array(draws, np.float64))
+            self.redraw()
 
     def record(self, **observed: float | str) -> None:
         """Keeps what the check saw, such as a final cost, beside the timing."""
@@ -116,18 +127,24 @@ class Bench:
 
     def _fetch_leaf(self, leaf: Any) -> Any:
         owner = self.output_owner
+        op = self.case.op
         if not owner.owns(leaf):
-            if any(other.owns(leaf) for other in frameworks.imported()) or not self.case.op.host_output:
-                raise CheckFailed(
-                    f"the output holds a {type(leaf).__name__}, not a {owner.module.__name__} array"
-                )
-            return leaf
-        if not self.case.op.host_output and owner.device_of(leaf) != self.case.device:
+            if type(leaf) in op.output_kinds or (op.host_output and not frameworks.owner_of(leaf)):
+                return leaf
+            name = type(leaf).__name__
+            remedy = f": if that is meant, declare output_dtype={name}" * (type(leaf) in (float, int, bool))
+            raise CheckFailed(f"the output holds a {name}, not a {owner.module.__name__} array{remedy}")
+        if not op.host_output and owner.device_of(leaf) != self.case.device:
             raise CheckFailed(f"the output is on device {owner.device_of(leaf)}, expected {self.case.device}")
-        array = owner.fetch(leaf)
-        if "float" in array.dtype.name and array.dtype != np.float32:
-            raise CheckFailed(f"the output has dtype {leaf.dtype}, expected float32")
-        return array.copy()
+        dtype, allowed = dtype_name(leaf), sorted(kind for kind in op.output_kinds if isinstance(kind, str))
+        # NumPy's scalars stand in for Python's.
+        is_number = isinstance(leaf, np.generic) and float in op.output_kinds
+        if "float" in dtype and dtype not in allowed and not is_number:
+            raise CheckFailed(
+                f"the output has dtype {dtype}, expected {' or '.join(allowed) or 'a Python number'}: "
+                f"if that is meant, declare output_dtype={dtype!r}"
+            )
+        return to_host(leaf).copy()
 
     def _draw(self) -> list[Any]:
         inputs = self.case.op.inputs(self._rng, self.case.size)

@@ -154,6 +154,11 @@ def imported() -> list["Framework"]:
     return [_adapter(name) for name in MODES if sys.modules.get(name)]
 
 
+def owner_of(value: object) -> "Framework | None":
+    """The framework whose array this is."""
+    return next((framework for framework in imported() if framework.owns(value)), None)
+
+
 @cache
 def _adapter(name: str) -> "Framework":
     adapter: Framework = importlib.import_module(f"{__name__}.{name}").Adapter()

@@ -70,6 +70,10 @@ class Framework(ABC):
     def overwrite(self, tensor: Any, array: Array) -> bool:
         """Changes a tensor's values without the framework noticing. False when that is impossible."""
 
+    def restore(self, tensor: Any, array: Array) -> None:
+        """Gives a tensor back the shape and the values that `fetch` found, where it can."""
+        return
+
     @abstractmethod
     def fetch(self, tensor: Any) -> Array:
         """The values on the host: a view, when the tensor is there already."""
@@ -99,6 +103,11 @@ class Framework(ABC):
             "threads": self.threads(),
             "tf32": self.uses_tf32(),
         }
+
+
+def dtype_name(tensor: Any) -> str:
+    """As NumPy would spell it, in any framework."""
+    return str(getattr(tensor.dtype, "name", tensor.dtype)).removeprefix("torch.")
 
 
 def aligned_copy(array: Array) -> Array:

@@ -34,5 +34,10 @@ class Adapter(Framework):
         tensor[...] = array
         return True
 
+    def restore(self, tensor: Array, array: Array) -> None:
+        if tensor.shape != array.shape:
+            tensor.resize(array.shape, refcheck=False)
+        tensor[...] = array
+
     def fetch(self, tensor: Any) -> Array:
         return np.asarray(tensor)

@@ -80,6 +80,10 @@ class Adapter(Framework):
         ctypes.memmove(self.fetch(tensor).ctypes.data, array.tobytes(), array.nbytes)
         return True
 
+    def restore(self, tensor: Any, array: Array) -> None:
+        if hasattr(tensor, "assign"):
+            tensor.assign(array)
+
     def fetch(self, tensor: Any) -> Array:
         tensor = tf.convert_to_tensor(tensor)
         shareable = self.device_of(tensor) == "cpu" and tensor.dtype not in (tf.string, tf.bfloat16)

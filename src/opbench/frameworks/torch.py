@@ -47,9 +47,16 @@ class Adapter(Framework):
         tensor.data.copy_(torch.from_numpy(aligned_copy(array)))
         return True
 
+    def restore(self, tensor: Any, array: Array) -> None:
+        values = torch.from_numpy(array)
+        if tensor.shape == values.shape:
+            tensor.data.copy_(values)
+        else:
+            tensor.data = values.to(tensor, copy=True)
+
     def fetch(self, tensor: Any) -> Array:
-        if tensor.dtype == torch.bfloat16:  # NumPy lacks it; float16 still marks it as half precision.
-            tensor = tensor.half()
+        if tensor.dtype == torch.bfloat16:  # NumPy lacks it, and float16 has too small a range.
+            tensor = tensor.float()
         array: Array = tensor.numpy(force=True)
         return array
 

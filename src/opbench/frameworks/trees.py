@@ -3,8 +3,12 @@
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import SimpleNamespace
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
+
+from opbench import frameworks
+
+_ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None)})
 
 
 def fields(value: Any) -> Mapping[Any, Any] | None:
@@ -44,3 +48,27 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     if (named := fields(tree)) is not None:
         return {name: map_leaves(function, child) for name, child in named.items()}
     return function(tree)
+
+
+def attributes(value: Any) -> Mapping[str, Any]:
+    """What an ordinary object holds. Code, and all that it leads to, is left out."""
+    is_code = isinstance(value, type | ModuleType | FunctionType | MethodType)
+    return {} if is_code or not type(value).__dictoffset__ else vars(value)
+
+
+def reachable(root: Any) -> Iterator[Any]:
+    """Each array, container and object that `root` leads to, nearest first. Arrays stay closed."""
+    pending = deque([root])
+    seen = {id(root)}
+    while pending:
+        yield (node := pending.popleft())
+        if isinstance(node, list | tuple | deque):
+            children: Iterable[Any] = node
+        elif isinstance(node, dict):
+            children = node.values()
+        else:
+            children = () if frameworks.owner_of(node) else attributes(node).values()
+        for child in children:
+            if type(child) not in _ATOMS and id(child) not in seen:
+                seen.add(id(child))
+                pending.append(child)

@@ -38,8 +38,11 @@ class Explain(Rank):
     def cases_of(self, race: Race) -> dict[Key, RankedCase]:
         cases = super().cases_of(race)
         for key in self.races[race]:
-            if key.stage and (whole := cases.get(msgspec.structs.replace(key, stage=None))):
-                whole.stages[key.stage] = times_of(race, entrant_of(key))
+            whole = msgspec.structs.replace(key, stage=None)
+            if key.stage and whole in cases:
+                # A stage is part of the whole's call, so it is divided by the same count.
+                counter = entrant_of(whole) if cases[whole].unit else None
+                cases[whole].stages[key.stage] = times_of(race, entrant_of(key), counter)
         for key, case in cases.items():
             if isinstance(found := _probed(race, key), dict):
                 case.profile = msgspec.convert(found["profile"], Profile)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from opbench.analysis.ranks import rank
+from opbench.analysis.ranks import rank, shared_unit
 from opbench.analysis.standings import time_of
 from opbench.engine.heat import Heat, Probe
 from opbench.engine.launcher import OP_WORKER, Launcher
@@ -104,10 +104,11 @@ class Rank:
         """Those that were timed or failed, by device and then fastest first."""
         keys = [key for key in self.races[race] if key.stage is None and not _skip_reason(race, key)]
         ranked: dict[Key, RankedCase] = {}
+        unit = shared_unit(race, map(entrant_of, keys))
         for device in dict.fromkeys(key.device for key in keys):
             cases = {key: _without_numbers(key) for key in keys if key.device == device}
             floors = {entrant_of(key): entrant_of(key.floor) for key in cases}
-            rank(race, {entrant_of(key): case for key, case in cases.items()}, floors)
+            rank(race, {entrant_of(key): case for key, case in cases.items()}, floors, unit)
             ranked |= dict(sorted(cases.items(), key=lambda each: time_of(each[1])))
         return {key: case for key, case in ranked.items() if case.seconds or case.reason}
 

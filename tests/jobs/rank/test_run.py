@@ -49,6 +49,8 @@ def test_a_wrong_or_crashing_case_costs_only_itself(project):
         add(double, lambda x: 3 * x, "wrong")
         add(double, lambda x: os._exit(7), "crashes")
         add(double, tires, "tires")
+        add(double, lambda x: np.multiply(x, 2, out=x), "in_place")
+        add(double, lambda x, calls=iter(range(20)): x if next(calls, None) is None else 2 * x, "gives_up")
         add(double, lambda x: 2 * x, "needy", requires="no_such_package")
     """)
     done = project.run("run", "--json", "out.json")
@@ -56,6 +58,7 @@ def test_a_wrong_or_crashing_case_costs_only_itself(project):
     cases = {case["variant"]: case for case in project.read("out.json")["cases"]}
     assert cases.pop("plain")["ratio"] == 1
     reasons = {"wrong": "output is wrong", "crashes": "exited with code 7", "tires": "StopIteration"}
+    reasons |= {"in_place": "changes its arguments", "gives_up": "right at first"}
     assert cases.keys() == reasons.keys()
     for variant, case in cases.items():
         assert reasons[variant] in case["reason"]

@@ -68,10 +68,15 @@ class _Ops:
         phases = self._prepared[benchmark].meter.shares()
         del self._server.subjects[benchmark]
         if Key.of(benchmark).op is not None:  # the next race needs the same floors
-            self._prepared.pop(benchmark).close()
+            self._check_and_close(self._prepared.pop(benchmark))
         if not self._server.subjects:
             gc.collect()
         self._server.send(facts={"phases": phases})
+
+    @staticmethod
+    def _check_and_close(prepared: Prepared) -> None:
+        with contextlib.closing(prepared):
+            prepared.check_again()
 
     def close_all(self) -> None:
         with contextlib.ExitStack() as everything:

@@ -82,7 +82,7 @@ def _bars(whole_race: Sequence[RankedCase]) -> Chart:
                     color=ink,
                 )
         axes.set_yticks(range(len(race)), [label(case_name(case)) for case in race])
-        axes.set(ylim=(len(race) - 0.4, -0.6), xlabel="time per call" + " (log scale)" * is_logarithmic)
+        axes.set(ylim=(len(race) - 0.4, -0.6), xlabel=_time_label(race) + " (log scale)" * is_logarithmic)
         axes.grid(axis="x")
         caption = "Shorter is faster. Whiskers span the interval of the ratio to the fastest."
         if any(map(is_on_floor, race)):
@@ -90,6 +90,10 @@ def _bars(whole_race: Sequence[RankedCase]) -> Chart:
         if len(race) < len(whole_race):
             caption += f" These are the fastest {len(race)} of {len(whole_race)}."
         return Chart(race_title(race[0]), caption, to_svg(axes))
+
+
+def _time_label(cases: Sequence[RankedCase]) -> str:
+    return label(f"time per {' or '.join(dict.fromkeys(case.unit or 'call' for case in cases))}")
 
 
 def _curves(cases: Sequence[RankedCase]) -> Chart:
@@ -119,7 +123,7 @@ def _curves(cases: Sequence[RankedCase]) -> Chart:
                 label=label(f"{framework} {mode}" + f" {device}" * has_devices),
             )
             axes.vlines(xs, [span(c)[0] for c in best], [span(c)[1] for c in best], colour, linewidth=1)
-        axes.set(ylim=(min(times) / 2, max(times) * 2), xlabel="size", ylabel="time per call")
+        axes.set(ylim=(min(times) / 2, max(times) * 2), xlabel="size", ylabel=_time_label(cases))
         log_ticks(axes.yaxis, max(times) / min(times), short_seconds)
         axes.set_xticks(list(position.values()), [label(str(size), 20) for size in sizes])
         axes.xaxis.set_minor_locator(NullLocator())
