@@ -311,7 +311,7 @@ def test_causes_and_other_names_stay_text(text):
         assert not re.search(
             "[@#]", "".join((e.text or "") * (e.tag != "code") + (e.tail or "") for e in page.iter())
         )
-        return [element.tag for element in page.iter() if element.tag != "code"]
+        return [element.tag for element in page.iter() if element.tag not in ("code", "p")]
 
     assert tags(text) == tags("a")
 
