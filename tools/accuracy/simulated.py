@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from opbench.checkouts.git import Revision
@@ -75,6 +75,7 @@ class SimulatedLauncher:
     count: int
     speed: Speed
     rng: random.Random
+    places: dict = field(default_factory=dict)
 
     def start(self, *_, **__) -> SimulatedWorker:
         return SimulatedWorker(self.count, self.speed, self.rng)
@@ -82,6 +83,7 @@ class SimulatedLauncher:
 
 def simulate(count: int, base: Speed, head: Speed, rng: random.Random, **options) -> Comparison:
     sides = {"base": Revision("base", "0"), "head": Revision("head", "1")}
+    options.setdefault("examines", False)
     job = Compare(Request(folder=Path(), repository=None, **sides, **options), lambda step: None)
     launchers = [SimulatedLauncher("base", count, base, rng), SimulatedLauncher("head", count, head, rng)]
     Schedule(job, lambda step: None, lambda: None).run(launchers)

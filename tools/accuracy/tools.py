@@ -1,9 +1,12 @@
 """The tools under test. Each compares a project's working tree with its last commit."""
 
+import compileall
+import functools
 import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,12 +25,29 @@ class Finding:
     high: float | None = None
 
 
-def opbench(project: Path, threshold: float) -> list[Finding]:
+Tool = Callable[[Path, float], list[Finding]]
+
+
+def named(name: str, scratch: Path, options: list[str]) -> Tool:
+    tool, _, commit = name.partition("@")
+    if tool != "opbench":
+        return {"five-percent": five_percent_rule, "pyperf": pyperf}[tool]
+    if not commit:
+        return functools.partial(opbench, options=options)
+    archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=Path(__file__).parents[2])
+    subprocess.run(["tar", "-x"], input=archive, cwd=scratch, check=True)
+    compileall.compile_dir(scratch / "src", quiet=1)
+    return functools.partial(opbench, options=[], PYTHONPATH=str(scratch / "src"))
+
+
+def compare(project: Path, *options: str, **variables: str) -> list[dict]:
     result = project.parent / "comparison.json"
-    _python(
-        project, "opbench", "compare", "--threshold", str(threshold), "--json", str(result), allowed=(0, 1)
-    )
-    rows = json.loads(result.read_text())["benchmarks"]
+    run(project, "opbench", "compare", "--json", str(result), *options, allowed=(0, 1), **variables)
+    return json.loads(result.read_text())["benchmarks"]
+
+
+def opbench(project: Path, threshold: float, options: list[str], **variables: str) -> list[Finding]:
+    rows = compare(project, "--threshold", str(threshold), *options, **variables)
     return [
         Finding(row["id"].rpartition("-")[2][:-1], row["verdict"], row["low"], row["high"]) for row in rows
     ]
@@ -37,7 +57,7 @@ def five_percent_rule(project: Path, threshold: float) -> list[Finding]:
     """One pytest-benchmark run a side, and a change wherever the means differ by the threshold."""
     means = []
     for folder in (_base_of(project), project):
-        _python(folder, "pytest", "benchmarks", "--benchmark-json=../run.json")
+        run(folder, "pytest", "benchmarks", "--benchmark-json=../run.json")
         saved = json.loads((folder.parent / "run.json").read_text())["benchmarks"]
         means.append({entry["params"]["name"]: entry["stats"]["mean"] for entry in saved})
     changes = {name: 100 * (means[1][name] / base - 1) for name, base in means[0].items()}
@@ -55,11 +75,17 @@ def pyperf(project: Path, threshold: float) -> list[Finding]:
         for folder in (base, project):
             (project.parent / f"{folder.name}.json").unlink(missing_ok=True)
             options = ["--inherit-environ=OPENBLAS_NUM_THREADS", "-o", f"../{folder.name}.json"]
-            _python(folder, "pyperf", "timeit", *options, "-s", f"import work; run = work.{name}()", "run()")
+            run(folder, "pyperf", "timeit", *options, "-s", f"import work; run = work.{name}()", "run()")
         files = [f"{base.name}.json", f"{project.name}.json"]
-        said = _python(project.parent, "pyperf", "compare_to", f"--min-speed={threshold}", *files)
+        said = run(project.parent, "pyperf", "compare_to", f"--min-speed={threshold}", *files)
         findings.append(Finding(name, next((word for word in ("slower", "faster") if word in said), "same")))
     return findings
+
+
+def commit(project: Path) -> None:
+    git = ["git", "-C", str(project), "-c", "user.name=accuracy", "-c", "user.email=accuracy@example.com"]
+    for arguments in (["init", "--initial-branch=main"], ["add", "--all"], ["commit", "--message=base"]):
+        subprocess.run([*git, *arguments], check=True, capture_output=True)
 
 
 def _base_of(project: Path) -> Path:
@@ -67,9 +93,9 @@ def _base_of(project: Path) -> Path:
     return project.parent / "base"
 
 
-def _python(folder: Path, module: str, *arguments: str, allowed: tuple[int, ...] = (0,)) -> str:
+def run(folder: Path, module: str, *arguments: str, allowed: tuple[int, ...] = (0,), **variables: str) -> str:
     command = [sys.executable, "-m", module, *arguments]
-    done = subprocess.run(command, cwd=folder, env=_ONE_THREAD, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=folder, env=_ONE_THREAD | variables, capture_output=True, text=True)
     if done.returncode not in allowed:
         raise RuntimeError(f"{module} failed:\n{done.stdout}{done.stderr}")
     return done.stdout

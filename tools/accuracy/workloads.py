@@ -82,6 +82,9 @@ WORKLOADS = [
     _torch("log_prob", "256, 3", "torch.distributions.Normal(x, x + 1).log_prob(x)"),
 ]
 
+SUITES = {"mixed": WORKLOADS, "slow": [_torch("matmul", "256, 256", "x @ x")]}
+"""The one benchmark of `slow` takes about 50 ms."""
+
 _TEST = """\
 import pytest
 import work
@@ -94,17 +97,23 @@ def test_work(benchmark, name, copy):
 
 
 def write_project(
-    folder: Path, extra_repeats: dict[str, int], edit: random.Random | None, copies: int
+    folder: Path,
+    workloads: list[Workload],
+    copies: int,
+    extra_repeats: dict[str, int] | None = None,
+    edit: random.Random | None = None,
+    with_data: bool = True,
 ) -> None:
     """Writes the suite. An `edit` makes harmless changes, which move code and data in memory."""
-    parts = [workload.source(REPEATS + extra_repeats.get(workload.name, 0)) for workload in WORKLOADS]
+    parts = [each.source(REPEATS + (extra_repeats or {}).get(each.name, 0)) for each in workloads]
     if edit:
         for number in range(edit.randrange(1, 20)):
             parts.append(f"def unused_{number}():\n    return {'x' * edit.randrange(2000)!r}\n")
-        parts.append(f"TABLE = [str(i) for i in range({edit.randrange(5000)})]\n")
-        parts.append(f"BUFFER = bytearray({edit.randrange(100_000)})\n")
+        if with_data:
+            parts.append(f"TABLE = [str(i) for i in range({edit.randrange(5000)})]\n")
+            parts.append(f"BUFFER = bytearray({edit.randrange(100_000)})\n")
         edit.shuffle(parts)
     (folder / "benchmarks").mkdir(parents=True, exist_ok=True)
     (folder / "work.py").write_text("\n".join(parts))
-    names = [workload.name for workload in WORKLOADS]
+    names = [workload.name for workload in workloads]
     (folder / "benchmarks/test_work.py").write_text(_TEST.format(names=names, copies=copies))

@@ -1,20 +1,92 @@
 """Which benchmark of the base goes with which of the head."""
 
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
 from opbench.results.observations import Catalog, Entrant, Race
 
+_COMMIT_IN_ID = re.compile(r"(?:[\w.]+\+g)?([0-9a-f]{7,40})(?:\.d\d{8})?")
 
-def match(base: Catalog, head: Catalog) -> list[Race]:
+
+@dataclass(frozen=True)
+class Differences:
+    """What makes one benchmark's id differ between the sides."""
+
+    renames: Mapping[str, str] = field(default_factory=dict)
+    """Each file's new path, by its old one."""
+    commits: Sequence[str | None] = (None, None)
+    volatile: Collection[str] = ()
+    """The head's ids that another process of the head did not give again."""
+
+
+def match(base: Catalog, head: Catalog, differences: Differences) -> list[Race]:
     """A race for everything that either side collected or failed to, in the head's order."""
+    partners = _partners(base, head, differences)
     races = []
-    for name in {**head.benchmarks, **base.benchmarks}:
-        race = Race(name, [])
-        for side, catalog in [("base", base), ("head", head)]:
-            if name in catalog.benchmarks or catalog.failure_of(name):
-                race.entrants = [*race.entrants, Entrant(side, name)]
+    for name in head.benchmarks:
+        entrants = [Entrant("head", name)]
+        if name in partners or base.failure_of(name):
+            entrants.insert(0, Entrant("base", partners.get(name, name)))
+        races.append(Race(head.places[name] if name in differences.volatile else name, entrants))
+    explained = set()
+    for name in [name for name in base.benchmarks if name not in set(partners.values())]:
+        failure = head.failure_of(_renamed(name, differences.renames))
+        race = Race(
+            name, [Entrant("base", name)], failures={Entrant("head", name): failure} if failure else {}
+        )
         races.append(race)
-    explained = {id(head.failure_of(race.name)) for race in races if race.name not in head.benchmarks}
+        explained.add(id(failure))
     for name, failure in head.uncollected.items():
         if id(failure) not in explained:
             entrant = Entrant("head", name)
             races.append(Race(name or ".", [entrant], failures={entrant: failure}))
     return races
+
+
+def may_be_volatile(base: Catalog, head: Catalog, differences: Differences) -> bool:
+    """Whether some ids stand in the same place of the same test, and still do not match."""
+    partners = _partners(base, head, differences)
+    return any(name not in partners for name in _by_place(base, head, differences))
+
+
+def _partners(base: Catalog, head: Catalog, differences: Differences) -> dict[str, str]:
+    """The base's id, by the head's. A changed parameter is other work, so place alone is not enough."""
+    renamed = {_renamed(name, differences.renames): name for name in base.benchmarks}
+    partners = {name: renamed[name] for name in head.benchmarks if name in renamed}
+    taken = set(partners.values())
+    for new, old in _by_place(base, head, differences).items():
+        if new not in partners and old not in taken:
+            old_mask = _masked(old, "base", base, head, differences.commits[0])
+            if new in differences.volatile or old_mask == _masked(
+                new, "head", head, base, differences.commits[1]
+            ):
+                partners[new] = old
+    return partners
+
+
+def _by_place(base: Catalog, head: Catalog, differences: Differences) -> dict[str, str]:
+    places = {_renamed(place, differences.renames): name for name, place in base.places.items()}
+    return {name: places[place] for name, place in head.places.items() if place in places}
+
+
+def _renamed(benchmark: str, renames: Mapping[str, str]) -> str:
+    file, colons, test = benchmark.partition("::")
+    if file not in renames:  # ids start at pytest's rootdir, which may lie deeper than the repository's
+        old = next((old for old in renames if old.endswith(f"/{file}")), None)
+        return renames[old].removeprefix(old.removesuffix(file)) + colons + test if old else benchmark
+    return renames[file] + colons + test
+
+
+def _masked(benchmark: str, side: str, own: Catalog, other: Catalog, commit: str | None) -> str:
+    """The parameters, without what is bound to differ: the side's folder, commit and versions."""
+    text = _COMMIT_IN_ID.sub(
+        lambda found: "*" if (commit or "").startswith(found[1]) else found[0], benchmark.partition("[")[2]
+    )
+    versions = [version for name, version in own.packages.items() if other.packages.get(name) != version]
+    if own.python and own.python != other.python:
+        minor = own.python.rpartition(".")[0]
+        versions += [own.python, minor, minor.replace(".", "")]
+    for mark in sorted([side, *versions], key=len, reverse=True):
+        text = text.replace(mark, "*")
+    return text

@@ -60,6 +60,12 @@ def typical_slice(timing: Timing) -> Reading:
 
 
 @_remembered
+def fastest_batch(timing: Timing) -> Reading:
+    """The steadiest, but blind to a cost that is paid only every few calls."""
+    return without_drift(timing.fastest or timing.seconds)
+
+
+@_remembered
 def all_slices(timing: Timing) -> Reading:
     """Includes the rare slow call."""
     return {entrant: statistics.fmean(own) for entrant, own in timing.seconds.items()}

@@ -2,87 +2,74 @@
 
 import math
 import statistics
-from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import cast
 
-from opbench.analysis.intervals import is_past
-from opbench.analysis.readings import Reading, all_slices, typical_slice
+from opbench.analysis.causes import find_causes
+from opbench.analysis.caveats import add_caveats
+from opbench.analysis.evidence import Evidence, weigh
+from opbench.analysis.memory import memory_of
 from opbench.analysis.verdicts import Judge
-from opbench.results.observations import Race, Timing
+from opbench.results.observations import Race
 from opbench.results.records import Row, SideName
 
 
-def needs_measuring(race: Race, judge: Judge) -> bool:
-    if race.failures or race.entrants[-1].side == "base":
-        return False
-    if len(race.entrants) == 1:
-        return not race.timings  # an added benchmark is still checked, and timed once
-    row = _judged(race, judge)
-    return row.verdict == "unsure" and not judge.is_spent(len(race.timings), row.ratio or 1)
+def is_judged(race: Race) -> bool:
+    return len(race.entrants) == 2 and not race.failures
 
 
 def row_of(race: Race, judge: Judge) -> Row:
     last = race.entrants[-1]
     if race.failures:
-        entrant, failure = min(
-            race.failures.items(), key=lambda each: (each[1].outcome != "failed", each[0].side != "head")
-        )
-        row = Row(id=race.name, verdict=failure.outcome, reason=failure.reason)
-        row.side = cast(SideName, entrant.side)
-        row.output = failure.output if failure.outcome == "failed" else None
+        row = _failed(race)
     elif last.side == "base":
         row = Row(id=race.name, verdict="removed", reason="only the base has it")
     elif len(race.entrants) == 1:
         row = Row(id=race.name, verdict="added", reason="only the head has it")
         row.head = statistics.median(race.timings[0].seconds[last]) if race.timings else None
     else:
-        row = _judged(race, judge)
-        _add_times(row, race)
-    row.device = race.fact(last, "device")
+        row = _judged(race, weigh(race, judge), judge)
+    row.device, row.timer = race.fact(last, "device"), race.fact(last, "timer")
     row.notes += [f"ran in turns, which is less precise, because {clash}" for clash in race.clashes]
+    if is_judged(race) and race.timings:
+        add_caveats(row, race)
+        row.memory = memory_of(race)
+        if row.verdict in ("slower", "faster") and "causes" in race.probes:
+            row.causes = find_causes(race, row)
+            row.notes += (
+                [] if row.causes else ["a profile of the project's functions does not account for it"]
+            )
     return row
 
 
-def _judged(race: Race, judge: Judge) -> Row:
-    log_ratios = _series(race, typical_slice)
-    judgement = judge(log_ratios)
-    row = Row(id=race.name, verdict="unsure")
-    if judgement.verdict == "same" and _nearly_all_changed(totals := _series(race, all_slices), judge):
-        # A second test of the same benchmark, so it gets a tenth of the error rate.
-        log_ratios, judgement = totals, replace(judge, benchmarks=10 * judge.benchmarks)(totals)
-        row.reason = "rare slow calls change the total time, though the typical call is the same"
-    row.verdict, row.ratios = judgement.verdict, [math.exp(each) for each in log_ratios]
-    if interval := judgement.interval:
-        row.ratio, row.low, row.high = interval.ratio, interval.low, interval.high
-    elif log_ratios:
-        row.ratio = statistics.median(row.ratios)
-    if row.verdict == "unsure" and not row.reason:
-        is_spent = judge.is_spent(len(log_ratios), row.ratio or 1)
-        cause = "too noisy or too near the threshold" if is_spent else "interrupted"
-        row.reason = f"{cause} after {len(log_ratios)} process pairs"
+def _failed(race: Race) -> Row:
+    entrant, failure = min(
+        race.failures.items(), key=lambda each: (each[1].outcome != "failed", each[0].side != "head")
+    )
+    row = Row(id=race.name, verdict=failure.outcome, reason=failure.reason, side=cast(SideName, entrant.side))
+    row.output = failure.output if failure.outcome == "failed" else None
     return row
 
 
-def _add_times(row: Row, race: Race) -> None:
+def _judged(race: Race, evidence: Evidence, judge: Judge) -> Row:
+    row = Row(id=race.name, verdict=evidence.judgement.verdict, ratio=evidence.ratio, reason=evidence.remark)
+    row.ratios = [math.exp(each) for each in evidence.log_ratios]
+    if interval := evidence.judgement.interval:
+        row.low, row.high = interval.low, interval.high
     base, head = race.entrants
     row.pairs = [
         (statistics.median(timing.seconds[base]), statistics.median(timing.seconds[head]))
-        for timing in race.timings
+        for timing in evidence.timings
     ]
-    if row.pairs and row.ratio:
+    if row.ratio:
         row.base = statistics.median(seconds for seconds, _ in row.pairs)
         # At the base's speed of the machine. The head's own median may be from another moment.
         row.head = row.base * row.ratio
-
-
-def _series(race: Race, read: Callable[[Timing], Reading]) -> list[float]:
-    """The log of head over base, in each process pair."""
-    base, head = race.entrants
-    return [math.log(reading[head] / reading[base]) for reading in map(read, race.timings)]
-
-
-def _nearly_all_changed(log_ratios: Sequence[float], judge: Judge) -> bool:
-    middle = statistics.median(log_ratios)
-    changed = sum(each * middle > 0 and is_past(math.exp(each), judge.threshold) for each in log_ratios)
-    return changed > 0.8 * len(log_ratios)
+    if row.verdict == "unsure" and not row.reason:
+        pairs = len(race.timings)
+        cause = "too noisy or too near the threshold" if evidence.is_spent else "stopped early"
+        row.reason = f"{cause} after {pairs} process pair{'s' * (pairs != 1)}"
+        strays = judge.strays(evidence.log_ratios)
+        if judge.is_lopsided(evidence.log_ratios) and 1 < max(strays) <= pairs / 2 and not min(strays):
+            side = "head" if strays[1] else "base"
+            row.caveat = f"the {side} was far slower in {max(strays)} of {pairs} processes, and only in those"
+    return row

@@ -4,6 +4,7 @@ The replicate is the process pair, never the slice: one process can be off for i
 its slices agree with each other and prove nothing. Each pair gives one log-ratio.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,14 +12,17 @@ from typing import Literal
 
 from scipy.special import bdtrc
 
-from opbench.analysis.intervals import ERROR_RATE, Interval, differs, interval, is_past
+from opbench.analysis.intervals import Interval, differs, interval, is_past
 
-_FEWEST_PAIRS_FOR_CHANGE = 6
-# After how many pairs a verdict is tried, with each look's error rate for `same`. Looks share their
-# pairs and tend to err together, so with normal noise these rates come to 4.8% for all of them. The
-# last look gets little, since only benchmarks that seem to have changed reach it.
-_LOOKS = {3: 0.01, 4: 0.0125, 5: 0.0125, 6: 0.0125, 8: 0.02, 12: 0.001}
-_LOOKS_FOR_FINE_THRESHOLDS = dict.fromkeys((4, 6, 8, 12, 16, 24), ERROR_RATE / 6)
+# A verdict is tried after so many pairs beyond its first try, each time at this error rate. Looks share
+# their pairs and tend to err together, which leaves room in 5% for those that a budget buys.
+_LOOKS = {0: 0.025, 2: 0.017, 6: 0.008}
+_LOOKS_FOR_FINE_THRESHOLDS = {0: 0.012, 2: 0.012, 6: 0.012, 10: 0.01, 18: 0.008}
+_BOUGHT_LOOKS = dict.fromkeys((10, 18, 26, 42, 58, 90, 122, 186, 250), 0.0004)
+# Code that is half as slow again in 30% of processes shows that in six pairs, seven times in eight.
+_SLOW_PROCESS, _FEWEST_PAIRS_FOR_SAME = 50, 6
+# One process in this many may be far off on one side only, as happens to any code.
+_PAIRS_FOR_A_STRAY = 12
 
 
 @dataclass(frozen=True)
@@ -38,23 +42,48 @@ class Judge:
     threshold: float
     """In percent."""
     benchmarks: int
-    """How many the whole comparison holds, over all its shards."""
+    """How many the whole comparison judges, over all its shards."""
+    has_budget: bool = False
+
+    @functools.cached_property
+    def same_looks(self) -> dict[int, float]:
+        """The error rate of a benchmark's own interval, by the number of pairs."""
+        first = _FEWEST_PAIRS_FOR_SAME if self.threshold < _SLOW_PROCESS else 3
+        return {first + more: rate for more, rate in self._looks.items()}
+
+    @functools.cached_property
+    def change_looks(self) -> dict[int, float]:
+        """The same for the intervals that hold for all benchmarks at once, from when one could pass."""
+        rates = {more: rate / self.benchmarks for more, rate in self._looks.items()}
+        first = next(pairs for pairs in range(4, 100) if _chance_of_agreeing(pairs, pairs) <= rates[0])
+        return {first + more: rate for more, rate in rates.items()}
 
     @property
-    def looks(self) -> list[int]:
-        return list(self.error_rates)
+    def most_pairs(self) -> int:
+        return max(*self.same_looks, *self.change_looks)
 
     @property
-    def error_rates(self) -> dict[int, float]:
-        """Of a benchmark's own interval, by the number of pairs."""
-        return _LOOKS if self.threshold >= 5 else _LOOKS_FOR_FINE_THRESHOLDS
+    def _looks(self) -> dict[int, float]:
+        looks = _LOOKS if self.threshold >= 5 else _LOOKS_FOR_FINE_THRESHOLDS
+        return (_BOUGHT_LOOKS if self.has_budget else {}) | looks
 
-    def is_spent(self, pairs: int, ratio: float) -> bool:
+    def is_spent(self, log_ratios: Sequence[float], ratio: float) -> bool:
         """Whether a benchmark without a verdict has had all its pairs.
 
-        The last look costs half as many again, which is worth it only for what seems to be a change.
+        The last look costs half as many again, which is worth it only where something seems amiss.
         """
-        return pairs >= self.looks[-1 if is_past(ratio, self.threshold) else -2]
+        is_worth_it = self.has_budget or is_past(ratio, self.threshold) or any(self.strays(log_ratios))
+        return len(log_ratios) >= (self.most_pairs if is_worth_it else sorted(self.same_looks)[-2])
+
+    def strays(self, log_ratios: Sequence[float]) -> tuple[int, int]:
+        """In how many pairs the base, and in how many the head, was far slower than the other."""
+        far = math.log1p(max(self.threshold, min(max(2 * self.threshold, 10), 35)) / 100)
+        return sum(each < -far for each in log_ratios), sum(each > far for each in log_ratios)
+
+    def is_lopsided(self, log_ratios: Sequence[float]) -> bool:
+        """Whether one side is slow in more processes than the other, which trimming would hide."""
+        base, head = self.strays(log_ratios)
+        return abs(head - base) > len(log_ratios) // _PAIRS_FOR_A_STRAY
 
     def __call__(self, log_ratios: Sequence[float]) -> Judgement:
         """Judges the pairs up to the last look reached.
@@ -62,31 +91,31 @@ class Judge:
         `same` comes with the benchmark's own 95% interval. The others come with the wider one that
         holds for all the benchmarks at once.
         """
-        pairs = max((look for look in self.looks if look <= len(log_ratios)), default=0)
-        if not pairs:
+        if pairs := _last_look(self.same_looks, len(log_ratios)):
+            own = interval(log_ratios[:pairs], self.same_looks[pairs])
+            is_inside = not is_past(own.low, self.threshold) and not is_past(own.high, self.threshold)
+            if is_inside and not self.is_lopsided(log_ratios):
+                return Judgement("same", own)
+        if pairs := _last_look(self.change_looks, len(log_ratios)):
+            seen, rate = log_ratios[:pairs], self.change_looks[pairs]
+            joint = interval(seen, rate)
+            if differs(joint, self.threshold):
+                agreeing = sum(each / math.log(joint.ratio) > 1 / 3 for each in seen)
+                if _chance_of_agreeing(agreeing, pairs) <= rate:
+                    return Judgement("slower" if joint.ratio > 1 else "faster", joint)
+        if len(log_ratios) < 3:
             return Judgement("unsure", None)
-        seen = log_ratios[:pairs]
-        own_rate = self.error_rates[pairs]
-        own = interval(seen, own_rate)
-        if not is_past(own.low, self.threshold) and not is_past(own.high, self.threshold):
-            return Judgement("same", own)
-        change_looks = [look for look in self.looks if look >= _FEWEST_PAIRS_FOR_CHANGE]
-        error_rate = min(own_rate, ERROR_RATE / (len(change_looks) * self.benchmarks))
-        joint = interval(seen, error_rate)
-        if (
-            pairs in change_looks
-            and differs(joint, self.threshold)
-            and _chance_of_agreeing(seen, math.log(joint.ratio)) <= error_rate
-        ):
-            return Judgement("slower" if joint.ratio > 1 else "faster", joint)
-        return Judgement("unsure", joint)
+        return Judgement("unsure", interval(log_ratios, max(self.change_looks.values())))
 
 
-def _chance_of_agreeing(log_ratios: Sequence[float], estimate: float) -> float:
-    """How likely this many pairs are to show the change, if each process just draws one of two speeds.
+def _last_look(looks: dict[int, float], pairs: int) -> int:
+    return max((look for look in looks if look <= pairs), default=0)
+
+
+def _chance_of_agreeing(agreeing: int, pairs: int) -> float:
+    """How likely this many pairs are to show a change, if each process just draws one of two speeds.
 
     Such code looks slower by the same amount in up to one pair in four. A run of those has no spread,
     so the interval alone would take it for a certainty.
     """
-    agreeing = sum(log_ratio / estimate > 1 / 3 for log_ratio in log_ratios)
-    return 2 * float(bdtrc(agreeing - 1, len(log_ratios), 1 / 4))
+    return 2 * float(bdtrc(agreeing - 1, pairs, 1 / 4))

@@ -11,7 +11,7 @@ from opbench.engine.seat import Contender
 
 
 class _TimeSlice(Protocol):
-    def __call__(self, contender: Contender, calls: int, lead_in: int = 0) -> Reply: ...
+    def __call__(self, contender: Contender, calls: int, lead_in: int = 0, batches: int = 1) -> Reply: ...
 
 
 @contextlib.contextmanager
@@ -30,9 +30,9 @@ def one_at_a_time(contenders: Sequence[Contender], *, suspend: bool) -> Iterator
                         frozen.add(process)
                         process.suspend()
 
-    def time_slice(contender: Contender, calls: int, lead_in: int = 0) -> Reply:
+    def time_slice(contender: Contender, calls: int, lead_in: int = 0, batches: int = 1) -> Reply:
         let_run([contender.seat.worker])
-        return contender.ask("time", options={"calls": calls, "lead_in": lead_in})
+        return contender.ask("time", options={"calls": calls, "lead_in": lead_in, "batches": batches})
 
     frozen: set[psutil.Process] = set()
     try:

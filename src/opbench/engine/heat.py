@@ -12,7 +12,7 @@ from opbench.engine.interleave import Interleaver
 from opbench.engine.pace import Effort, calibrate
 from opbench.engine.replicate import Clash, Replicate, close_all, open_all
 from opbench.engine.seat import Contender, Fault
-from opbench.results.observations import Entrant, Race, Timing
+from opbench.results.observations import Entrant, Failure, Race, Timing
 
 _MOST_TURNS = 6
 _SECONDS_FOR_TURNS = 1.0
@@ -34,6 +34,9 @@ class Probe:
     entrants: Sequence[Entrant]
     kind: str
     options: Mapping[str, Any] = field(default_factory=dict)
+    """`calls`, if it is among them, is cut to what a benchmark with limited rounds has left."""
+    rounds: int = 1
+    """Several alternate between the entrants, as slices do."""
 
 
 def run_heat(
@@ -51,15 +54,35 @@ def run_heat(
     race.clashes += [] if race.failures else clashes
 
 
-def run_probe(probe: Probe, replicate: Replicate) -> None:
-    found: dict[Entrant, Any] = {}
-    for entrant in probe.entrants:
-        try:
-            with _alone(entrant, replicate) as contender:
-                found[entrant] = contender.ask("probe", kind=probe.kind, options=probe.options)["found"]
-        except Fault as fault:
-            found[entrant] = fault.failure
-    probe.race.probes.setdefault(probe.kind, []).append(found)
+def run_probe(probe: Probe, replicate: Replicate, upcoming: Sequence[Entrant] = ()) -> None:
+    race, faults = probe.race, []
+    rounds: list[dict[Entrant, Any]] = [{} for _ in range(probe.rounds)]
+    try:
+        if race.clashes:
+            for entrant in probe.entrants:
+                with _alone(entrant, race, replicate) as contender:
+                    _ask_in_rounds(probe, [contender], rounds)
+        elif not (faults := open_all([replicate], probe.entrants, race.options, upcoming)):
+            _ask_in_rounds(probe, [replicate[each.side].contenders[each] for each in probe.entrants], rounds)
+    except Fault as fault:
+        faults.append(fault)
+    except Clash as clash:
+        faults.append(Fault(probe.entrants[0], Failure("failed", str(clash))))
+    faults += close_all(list(replicate.values()))
+    found = [{fault.entrant: fault.failure for fault in faults}] if faults else filter(None, rounds)
+    race.probes.setdefault(probe.kind, []).extend(found)
+
+
+def _ask_in_rounds(probe: Probe, contenders: Sequence[Contender], rounds: list[dict[Entrant, Any]]) -> None:
+    options = dict(probe.options)
+    if limit := min((each.rounds for each in contenders if each.rounds), default=None):
+        rounds = rounds[:limit]
+        options.update({"calls": min(options["calls"], limit // len(rounds))} if "calls" in options else {})
+    if probe.rounds > 1 and not any(timing.is_concurrent for timing in probe.race.timings):
+        Interleaver().pin(contenders, Interleaver.any_core())
+    for found in rounds:
+        for each in random.sample(contenders, len(contenders)):
+            found[each.entrant] = each.ask("probe", kind=probe.kind, options=options)["found"]
 
 
 def _together(
@@ -71,7 +94,7 @@ def _together(
     timed: list[Contender] = []
     has_opened = False
     while len(timings) < len(replicates) and (entrants := _left(heat, faults)):
-        if failed := open_all(replicates, entrants, upcoming):
+        if failed := open_all(replicates, entrants, heat.race.options, upcoming):
             faults += failed
             continue
         has_opened = True
@@ -100,7 +123,11 @@ def _suspect_clash(faults: Sequence[Fault], has_opened: bool) -> None:
     sources = {fault.failure.source for fault in failed}
     # A late failure on one side might not recur in a short turn, so it stands, unless it came from
     # the operating system.
-    if failed and "lost" not in sources and (not has_opened or len(failed) > 1 or "system" in sources):
+    if (
+        failed
+        and not sources & {"lost", "finishing"}
+        and (not has_opened or len(failed) > 1 or "system" in sources)
+    ):
         raise Clash(f"the {failed[0].entrant.side} failed with both sides open ({failed[0].failure.reason})")
 
 
@@ -110,14 +137,14 @@ def _in_turns(heat: Heat, replicate: Replicate, interleaver: Interleaver) -> Non
     paces, timed, faults = [], [], []
     for entrant in heat.entrants:
         try:
-            with _alone(entrant, replicate) as contender:
+            with _alone(entrant, heat.race, replicate) as contender:
                 paces.append(calibrate([contender]))
                 timed.append(contender)
         except Fault as fault:
             faults.append(fault)
     seconds: dict[Entrant, list[float]] = {entrant: [] for entrant in heat.entrants}
     if not faults:
-        slowest = min(paces, key=lambda pace: pace.calls * pace.slices)
+        slowest = min(paces, key=lambda pace: pace.calls * pace.batches * pace.slices)
         # Short turns, because the machine drifts between them.
         pace = replace(slowest, slices=min(slowest.slices, 5), concurrent=any(p.concurrent for p in paces))
         deadline = time.monotonic() + _SECONDS_FOR_TURNS
@@ -125,9 +152,9 @@ def _in_turns(heat: Heat, replicate: Replicate, interleaver: Interleaver) -> Non
             for _ in range(_MOST_TURNS):
                 core = interleaver.any_core()
                 for entrant in random.sample(heat.entrants, len(heat.entrants)):
-                    with _alone(entrant, replicate) as contender:
+                    with _alone(entrant, heat.race, replicate) as contender:
                         [turn] = interleaver.alternate([contender], [pace], core)
-                        seconds[entrant].append(statistics.median(turn))
+                        seconds[entrant].append(statistics.median(each.seconds for each in turn))
                 if time.monotonic() > deadline:
                     break
         except Fault as fault:
@@ -136,12 +163,12 @@ def _in_turns(heat: Heat, replicate: Replicate, interleaver: Interleaver) -> Non
 
 
 @contextlib.contextmanager
-def _alone(entrant: Entrant, replicate: Replicate) -> Iterator[Contender]:
+def _alone(entrant: Entrant, race: Race, replicate: Replicate) -> Iterator[Contender]:
     seat = replicate[entrant.side]
     for other in replicate.values():
         if other is not seat:
             other.release()
-    if faults := open_all([replicate], [entrant]):
+    if faults := open_all([replicate], [entrant], race.options):
         raise faults[0]
     contender = seat.contenders[entrant]
     yield contender

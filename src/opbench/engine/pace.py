@@ -2,25 +2,31 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opbench.engine.freezing import one_at_a_time
 from opbench.engine.process import Reply
 from opbench.engine.seat import Contender
 
-_SLICE_SECONDS = 0.001
+_SLICE_SECONDS = 0.0004
+# A slice is timed in batches, whose fastest is far steadier than their mean. In one this long, reading
+# the clock takes under half a percent.
+_BATCH_SECONDS = 25e-6
 # Threads and processes need longer to get up to speed after a pause.
 _CONCURRENT_SLICE_SECONDS = 0.01
-# A benchmark gets this many slices, or as many as fit in this time.
-_USUAL_SLICES, _USUAL_SECONDS = 20, 0.06
+# Long enough to refill the caches and then run as a steady loop would.
+_LONG_LEAD_IN_SECONDS, _LONG_SLICE_SECONDS, _LONG_SLICES = 0.008, 0.008, 3
+# A pass has this many slices, or as many as fit in this time.
+_USUAL_SLICES, _USUAL_SECONDS = 16, 0.03
 # The other contenders empty the processor's caches and predictors, so the first call after a switch
 # takes 2 to 17 times as long, and the fifth 1.05. Timing those would make 20% more work read as 10%.
 # Refilling takes a fixed time, so longer calls need fewer, and a slow one hardly shows it.
 _LEAD_IN_CALLS, _LEAD_IN_SECONDS, _SLOW_CALL_SECONDS = 5, 0.0015, 0.005
 # So that a cost paid every few calls shows in every slice. Slices of one length would mostly hold
 # it equally often, such as twice in nine calls for once in five, so they take turns at a few lengths.
-_FEWEST_SHORT_CALLS, _SHORT_CALL_LENGTHS = 5, 4
+_SHORT_CALL_SECONDS, _FEWEST_SHORT_CALLS, _SHORT_CALL_LENGTHS = 0.001, 5, 4
 _IDLE_HELPER_SECONDS = 0.0003  # a thread that only wakes now and then
+_FEWEST_ROUNDS_TO_SPLIT = 16
 
 
 @dataclass(frozen=True)
@@ -31,52 +37,84 @@ class Effort:
     seconds: float
     in_step: bool
     """All make the same calls, as stateful code needs, and none goes on when another has failed."""
+    long_passes: int = 0
+    """Of long slices, to see whether the short ones tell the truth."""
 
 
 @dataclass(frozen=True)
 class Pace:
     calls: int
+    """In a batch."""
     slices: int
     concurrent: bool
     """Other threads or processes take part. They get every core, and are suspended while they wait."""
+    batches: int = 1
     lead_in: int = 0
     """Untimed calls before each slice."""
     lengths: int = 1
-    """How many lengths the slices take in turn, from `calls` up."""
+    """How many numbers of batches the slices take in turn, from `batches` up."""
+    long: "Pace | None" = None
+    """None when these slices are long themselves, or no calls can be spared."""
 
 
-def calibrate(contenders: Sequence[Contender], *, lead_in_seconds: float = 0) -> Pace:
-    """Warms the contenders up, and finds one pace for all: stateful code needs equal call counts."""
+def calibrate(contenders: Sequence[Contender], *, lead_in_seconds: float = 0, split: bool = False) -> Pace:
+    """Warms the contenders up, and finds one pace for all. `split` saves limited rounds for `long`."""
     limit = min((each.rounds for each in contenders if each.rounds is not None), default=None)
     if limit is not None and limit < 4:
         return Pace(calls=1, slices=limit, concurrent=True)  # no call can be spared to find out
+    seconds, concurrent = _try_out(contenders, limit)
+    if limit is not None:
+        return _within(limit - 2, seconds, concurrent, split)
+    calls = max(1, round(_BATCH_SECONDS / seconds))
+    batches = max(1, round((_CONCURRENT_SLICE_SECONDS if concurrent else _SLICE_SECONDS) / calls / seconds))
+    lead_in = max(_lead_in(seconds), calls * batches // 8, int(lead_in_seconds / seconds))
+    lengths = 1
+    if seconds < _SHORT_CALL_SECONDS:
+        batches, lengths = max(batches, _FEWEST_SHORT_CALLS), _SHORT_CALL_LENGTHS
+    slice_seconds = (lead_in + calls * (batches + lengths // 2)) * seconds
+    usual = min(_USUAL_SLICES, round(_USUAL_SECONDS / slice_seconds))
+    fewest = min(8, max(1, round(0.25 / seconds)))
+    pace = Pace(calls, max(usual, fewest), concurrent, batches, lead_in, lengths)
+    if slice_seconds > _LONG_SLICE_SECONDS or seconds > _SLOW_CALL_SECONDS:
+        return pace
+    long_lead_in = math.ceil(_LONG_LEAD_IN_SECONDS / seconds)
+    long_batches = math.ceil(_LONG_SLICE_SECONDS / calls / seconds)
+    return replace(pace, long=Pace(calls, _LONG_SLICES, concurrent, long_batches, long_lead_in))
+
+
+def _try_out(contenders: Sequence[Contender], limit: int | None) -> tuple[float, bool]:
+    """The slowest one's seconds per call, and whether any is concurrent."""
     has_children = any(len(each.seat.worker.family()) > 1 for each in contenders)
     with one_at_a_time(contenders, suspend=has_children) as time_slice:
         first = last = [time_slice(each, 1) for each in contenders]
         seconds = _slowest(first)
         if limit is not None:
             last = [time_slice(each, 1) for each in contenders]
+            seconds = min(seconds, _slowest(last))
         elif seconds < 0.5:
             # A cold call or a stall only ever adds time, so the quickest try counts.
-            for _ in range(3 if seconds < _SLOW_CALL_SECONDS * 2 else 1):
+            for _ in range(3 if seconds < _SLOW_CALL_SECONDS else 1):
                 calls = max(1, round(_SLICE_SECONDS / seconds))
                 last = [time_slice(each, calls, _lead_in(seconds)) for each in contenders]
                 seconds = min(seconds, _slowest(last))
-    concurrent = has_children or any(
+        if warmups := [each.facts["warmup"] for each in contenders if "warmup" in each.facts]:
+            calls = max(min(most_calls, math.ceil(most / seconds)) for most_calls, most in warmups)
+            for each in contenders:
+                time_slice(each, calls)
+    return seconds, has_children or any(
         not each.single_threaded and _had_help(start, end)
         for each, start, end in zip(contenders, first, last, strict=True)
     )
-    if limit is not None:
-        slices = min(limit - 2, 100)
-        return Pace((limit - 2) // slices, slices, concurrent)
-    calls = max(1, round((_CONCURRENT_SLICE_SECONDS if concurrent else _SLICE_SECONDS) / seconds))
-    lead_in = max(_lead_in(seconds), calls // 8, int(lead_in_seconds / seconds))
-    lengths = 1
-    if seconds < _SLICE_SECONDS:
-        calls, lengths = max(calls, _FEWEST_SHORT_CALLS), _SHORT_CALL_LENGTHS
-    usual = min(_USUAL_SLICES, round(_USUAL_SECONDS / ((lead_in + calls + lengths // 2) * seconds)))
-    fewest = min(8, max(1, round(0.5 / seconds)))
-    return Pace(calls, max(usual, fewest), concurrent, lead_in, lengths)
+
+
+def _within(rounds: int, seconds: float, concurrent: bool, split: bool) -> Pace:
+    long = None
+    if rounds >= _FEWEST_ROUNDS_TO_SPLIT and seconds * max(rounds // 100, 1) < _SLOW_CALL_SECONDS:
+        length = rounds // 2 // _LONG_SLICES
+        long = Pace(1, _LONG_SLICES, concurrent, batches=length - length // 2, lead_in=length // 2)
+        rounds -= length * _LONG_SLICES * split
+    slices = min(rounds, 100)
+    return Pace(1, slices, concurrent, batches=rounds // slices, long=long)
 
 
 def _lead_in(seconds_per_call: float) -> int:
@@ -86,7 +124,7 @@ def _lead_in(seconds_per_call: float) -> int:
 
 
 def _slowest(replies: Sequence[Reply]) -> float:
-    return max(1e-8, *(float(reply["seconds"]) for reply in replies))  # no Python call is faster
+    return max(1e-8, *(float(reply["wall"]) for reply in replies))  # no Python call is faster
 
 
 def _had_help(start: Reply, end: Reply) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import random
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from opbench.engine.launcher import Launcher
 from opbench.engine.seat import Fault, Seat
@@ -38,7 +39,10 @@ def fresh_replicates(launchers: Sequence[Launcher], count: int) -> Iterator[list
 
 
 def open_all(
-    replicates: Sequence[Replicate], entrants: Sequence[Entrant], upcoming: Sequence[Entrant] = ()
+    replicates: Sequence[Replicate],
+    entrants: Sequence[Entrant],
+    options: Mapping[str, Any],
+    upcoming: Sequence[Entrant] = (),
 ) -> list[Fault]:
     """Opens what is not yet open. The workers do so at once, since imports and compiling are slow.
 
@@ -52,7 +56,7 @@ def open_all(
     while not faults and (opening := _next_to_open(seats, entrants)):
         for seat, entrant in list(opening.items()):
             try:
-                seat.begin(entrant, dict(upcoming).get(seat.side))
+                seat.begin(entrant, dict(upcoming).get(seat.side), options)
             except Fault as fault:
                 faults.append(fault)
                 del opening[seat]

@@ -1,6 +1,7 @@
 """Spends fresh replicates on whatever a plan still wants measured."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -53,13 +54,11 @@ class Schedule:
                     waited = time.monotonic()
                     self._plan.begin(replicates[0])
                     heats, started = self._plan.heats(), started + time.monotonic() - waited
+                start_up = time.monotonic() - started
                 self._run_heats(heats, replicates, number, started)
                 self._draft()
-                heats = self._plan.heats()
-                probes = self._plan.probes(is_last=not heats)
-                for done, probe in enumerate(probes):
-                    self._on_progress(Step(f"taking each {probe.kind}", done, len(probes)))
-                    run_probe(probe, replicates[0])
+                heats = self._plan.heats() if self._seconds_left() > start_up else []
+                self._run_probes(self._plan.probes(is_last=not heats), replicates[0])
             if not heats:
                 return
 
@@ -69,6 +68,8 @@ class Schedule:
         name, more = self._plan.outlook(heats, number)
         ready, timed_before, last_overhead = time.monotonic(), self._interleaver.seconds, self._overhead
         for done, heat in enumerate(heats):
+            if self._seconds_left() <= 0 and (done or number > 1):
+                break
             now = time.monotonic()
             each = self._heat_seconds = (now - ready) / done if done else self._heat_seconds
             left = each * (len(heats) - done) + more * (ready - started + each * len(heats))
@@ -76,6 +77,7 @@ class Schedule:
             # More slices save replicates, so they may take as long as starting and setting one up does.
             self._overhead = now - started - (self._interleaver.seconds - timed_before)
             share = max(max(self._overhead, last_overhead) / len(heats), _LEAST_SECONDS)
+            share = min(share, self._seconds_left() / (len(heats) * (more + 1) - done) / 2)
             heat = replace(heat, effort=replace(heat.effort, seconds=min(share, heat.effort.seconds)))
             upcoming = heats[done + 1].entrants if done + 1 < len(heats) else ()
             run_heat(heat, replicates, upcoming, self._interleaver)
@@ -86,6 +88,16 @@ class Schedule:
             self.unrefined.add("pinning to one core")
         if not all(seat.worker.has_fixed_addresses for seat in replicates[0].values()):
             self.unrefined.add("fixed memory addresses")
+
+    def _run_probes(self, probes: Sequence[Probe], replicate: Replicate) -> None:
+        for done, probe in enumerate(probes):
+            if self._seconds_left() > 0:
+                self._on_progress(Step(f"probing for {probe.kind}", done, len(probes)))
+                run_probe(probe, replicate, probes[done + 1].entrants if done + 1 < len(probes) else ())
+
+    def _seconds_left(self) -> float:
+        """A plan may have a `deadline`, on the clock of `time.monotonic`, past which nothing starts."""
+        return (getattr(self._plan, "deadline", None) or math.inf) - time.monotonic()
 
     def _draft(self) -> None:
         self._save_draft()

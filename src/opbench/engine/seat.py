@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +67,7 @@ class Seat:
             try:
                 reply = self.worker.receive(max(self.worker.timeout, _LEAST_START_TIMEOUT))
                 self._catalog = msgspec.convert(self._unless_refused(reply)["catalog"], Catalog)
+                self._launcher.places = self._launcher.places or self._catalog.places
             except WorkerLost as lost:
                 reason = lost.reason if lost.timed_out else last_error(lost.output) or lost.reason
                 failure = Failure("failed", f"pytest did not start: {reason}", lost.output, "lost")
@@ -79,14 +80,14 @@ class Seat:
             self.contenders.clear()
             self.worker, self._catalog = self._launcher.start(self._seed), None
 
-    def begin(self, entrant: Entrant, upcoming: str | None) -> None:
+    def begin(self, entrant: Entrant, upcoming: str | None, options: Mapping[str, Any]) -> None:
         """Starts to open a benchmark. Fixtures that `upcoming` shares will be kept."""
-        catalog = self.catalog()
-        if entrant.benchmark not in catalog.benchmarks and (catalog.benchmarks or catalog.uncollected):
-            unstable = Failure("failed", "its id changes from run to run; give its parameters fixed ids")
-            raise Fault(entrant, catalog.failure_of(entrant.benchmark) or unstable)
+        catalog, benchmark = self.catalog(), entrant.benchmark
+        if benchmark not in catalog.benchmarks and (failure := catalog.failure_of(benchmark)):
+            raise Fault(entrant, failure)
         self.worker.forget_output()
-        self.worker.send(verb="open", benchmark=entrant.benchmark, upcoming=upcoming)
+        place = self._launcher.places.get(benchmark)
+        self.worker.send(verb="open", benchmark=benchmark, place=place, upcoming=upcoming, options=options)
         self._activity = (time.monotonic(), -1.0)
 
     def has_opened(self, entrant: Entrant, within: float) -> bool:

@@ -1,11 +1,12 @@
 """Compares two revisions or two environments on a pytest-benchmark suite."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from opbench.analysis.matching import match
-from opbench.analysis.rows import needs_measuring, row_of
+from opbench.analysis.evidence import weigh
+from opbench.analysis.memory import memory_of
+from opbench.analysis.rows import is_judged, row_of
 from opbench.analysis.verdicts import Judge
 from opbench.checkouts.git import Revision
 from opbench.engine.heat import Heat, Probe
@@ -14,11 +15,13 @@ from opbench.engine.machine import describe_machine
 from opbench.engine.pace import Effort
 from opbench.engine.progress import OnProgress
 from opbench.engine.replicate import Replicate
-from opbench.errors import UsageError
+from opbench.engine.worker.visit import FURTHER
+from opbench.jobs.examining import probes_for
 from opbench.jobs.request import Request
 from opbench.jobs.running import Audience, run_job
-from opbench.jobs.sides import prepare_sides
-from opbench.results.observations import Catalog, Race
+from opbench.jobs.selecting import build_hint, further_races, is_mismatched, races_for, touched_by
+from opbench.jobs.sides import Sides, prepare_sides
+from opbench.results.observations import Catalog, Failure, Race
 from opbench.results.records import Comparison, Row, Shard, Source
 from opbench.results.shards import selection_digest, shard_of
 
@@ -39,65 +42,73 @@ class Compare:
     def __init__(self, request: Request, on_progress: OnProgress) -> None:
         self.races: list[Race] = []
         self._request, self._on_progress = request, on_progress
+        self._started = time.monotonic()
+        self.deadline = request.budget and self._started + request.budget
+        self._sides = Sides()
         self._base = self._head = Catalog()
         self._shard = request.shard
-        self._elsewhere = 0
-        self._notes = [request.sameness] if request.sameness else []
-        self._started = time.monotonic()
-
-    @property
-    def judge(self) -> Judge:
-        """Only what can get a verdict can raise a false alarm. Other shards' benchmarks all might."""
-        here = sum(len(race.entrants) == 2 and not race.failures for race in self.races)
-        return Judge(self._request.threshold, max(here + self._elsewhere, 1))
+        self._other_tests = request.sibling_tests
+        self._touched: dict[str, str] | None = None
 
     def launchers(self, scratch: Path) -> Sequence[Launcher]:
-        return prepare_sides(self._request, scratch, self._notes, self._on_progress)
+        self._sides = prepare_sides(self._request, scratch, self._on_progress)
+        return list(self._sides.launchers.values())
 
     def begin(self, replicate: Replicate) -> None:
-        self._base, self._head = base, head = replicate["base"].catalog(), replicate["head"].catalog()
-        # A broken head is a finding. A suite that starts on neither side is a mistake in the command.
-        if "" in base.uncollected and not head.benchmarks:
-            side, failure = (
-                ("head", head.uncollected[""]) if "" in head.uncollected else ("base", base.uncollected[""])
-            )
-            raise UsageError(f"On the {side}, {failure.reason}. Check the environment and arguments.")
-        if missing := [path for path in head.missing if path in base.missing or not head.benchmarks]:
-            raise UsageError(f"{missing[0]} does not exist. Say where the benchmarks are: `-- PATH`.")
-        only = self._request.only
-        self.races = races = [race for race in match(base, head) if only is None or race.name in only]
-        if not races or not (head.benchmarks or head.uncollected):
-            raise UsageError(
-                "No benchmarks were selected. Check the path and -k, and that the tests use `benchmark`."
-            )
+        request = self._request
+        self._base, self._head = replicate["base"].catalog(), replicate["head"].catalog()
+        self.races = races = races_for(request, self._sides, self._base, self._head)
         if shard := self._shard:
             digest = selection_digest(race.name for race in races)
             self._shard = Shard(index=shard.index, count=shard.count, selection=digest)
             self.races = [race for race in races if shard_of(race.name, shard.count) == shard.index]
-            self._elsewhere = len(races) - len(self.races)
+            self._other_tests += len(races) - len(self.races)
+        for race in self.races:
+            if race.name in request.known_skips and race.entrants[-1].side == "head":
+                race.failures[race.entrants[-1]] = Failure("skipped", request.known_skips[race.name])
+        if request.changed:
+            changes = touched_by(request, self._sides, self.races, self._on_progress)
+            self._touched = {race.name: change for race, change in changes.items()}
 
     def heats(self) -> Sequence[Heat]:
-        judge = self.judge
-        effort = Effort(standard_error=judge.threshold / 100 / 4, seconds=_MOST_SECONDS, in_step=True)
-        return [Heat(race, race.entrants, effort) for race in self.races if needs_measuring(race, judge)]
+        self._follow_up()
+        heats, judges = [], self._judges()
+        for race in self.races:
+            if judge := judges.get(race):
+                evidence = weigh(race, judge)
+                is_spent = evidence.is_spent or len(race.timings) == self._request.most_pairs
+                if evidence.judgement.verdict == "unsure" and not is_spent:
+                    # What has come this far needs finer readings more than it needs more of them.
+                    precision = judge.threshold / 100 / (5 if len(race.timings) < 6 else 10)
+                    heats.append(
+                        Heat(
+                            race, race.entrants, Effort(precision, _MOST_SECONDS, True, evidence.long_passes)
+                        )
+                    )
+            elif [each.side for each in race.entrants] == ["head"] and not race.timings and not race.failures:
+                heats.append(
+                    Heat(race, race.entrants, Effort(1, 0, in_step=True))
+                )  # added: check and time it once
+        return heats
 
     def probes(self, is_last: bool) -> Sequence[Probe]:
-        return []
+        timed = {
+            race: judge for race, judge in self._judges().items() if race.timings and self._request.examines
+        }
+        probes = [probe for race, judge in timed.items() for probe in probes_for(race, weigh(race, judge))]
+        return sorted(
+            probes, key=lambda probe: probe.kind
+        )  # a test cannot follow itself and keep its fixtures
 
     def outlook(self, heats: Sequence[Heat], number: int) -> tuple[str, int]:
-        looks = self.judge.looks
-        name = f"process pair {number} of at most {looks[-1]}: {len(heats)} undecided"
-        return name, min((look - number for look in looks if look >= number), default=0)
+        judge = next(iter(self._judges().values()), Judge(self._request.threshold, 1))
+        name = f"process pair {number} of at most {judge.most_pairs}: {len(heats)} undecided"
+        return name, min((look - number for look in judge.same_looks if look >= number), default=0)
 
     def result(self, is_finished: bool) -> Comparison:
-        request, base, head, judge = self._request, self._base, self._head, self.judge
-        rows = [self._row(race, judge) for race in self.races]
-        notes = list(self._notes)
-        if shadowed := sorted({*base.shadowed, *head.shadowed}):
-            notes.append(
-                f"{', '.join(shadowed)} came from the working tree, not from the environment. "
-                "To compare the installed copies, run from a folder that holds only the benchmarks."
-            )
+        request, base, head, judges = self._request, self._base, self._head, self._judges()
+        rows = [self._row(race, judges) for race in self.races if not is_mismatched(race)]
+        rows = [row for row in rows if request.only is None or row.id in request.only]
         return Comparison(
             paired=True,
             complete=is_finished and not any(row.fails_head for row in rows),
@@ -111,15 +122,74 @@ class Compare:
             differences=_differences(base, head),
             pytest_args=request.pytest_args,
             build=request.build,
-            notes=notes,
+            notes=list(self._notes(rows)),
             seconds=round(time.monotonic() - self._started, 1),
         )
 
-    def _row(self, race: Race, judge: Judge) -> Row:
-        row = row_of(race, judge)
-        old, new = (side.benchmarks.get(race.name) for side in (self._base, self._head))
-        row.notes[:0] = ["its own file changed"] if old and new and old != new else []
+    def _follow_up(self) -> None:
+        """Adds the timings that tests turned out to have, and starts over where finishing results failed."""
+        names, races = {race.name for race in self.races}, []
+        for race in self.races:
+            spoilt = [failure for failure in race.failures.values() if failure.source == "finishing"]
+            races.append(
+                Race(race.name, race.entrants, {"unfinished": spoilt[-1].reason}) if spoilt else race
+            )
+            races += [further for further in further_races(race) if further.name not in names]
+        self.races = races
+
+    def _is_untouched(self, race: Race) -> bool:
+        is_left_out = self._touched is not None and race.name.partition(FURTHER)[0] not in self._touched
+        return is_left_out and is_judged(race)
+
+    def _judges(self) -> dict[Race, Judge]:
+        """Only what can get a verdict can raise a false alarm. Other shards' benchmarks all might."""
+        races = [r for r in self.races if is_judged(r) and not self._is_untouched(r) and not is_mismatched(r)]
+        thresholds = {race: self._request.threshold_of(race.name) for race in races}
+        tests, has_budget = len(races) + self._other_tests, bool(self.deadline)
+        judges = {threshold: Judge(threshold, tests, has_budget) for threshold in set(thresholds.values())}
+        return {race: judges[threshold] for race, threshold in thresholds.items()}
+
+    def _row(self, race: Race, judges: dict[Race, Judge]) -> Row:
+        if self._is_untouched(race):
+            return Row(
+                id=race.name, verdict="skipped", untouched=True, reason="does not run the changed code"
+            )
+        row = row_of(race, judges.get(race) or Judge(self._request.threshold, 1))
+        row.touched_by = (self._touched or {}).get(race.name.partition(FURTHER)[0])
+        if len(race.entrants) == 2:
+            old, new = (entrant.benchmark for entrant in race.entrants)
+            digests = [self._base.benchmarks.get(old), self._head.benchmarks.get(new)]
+            row.notes[:0] = ["its own file changed"] if all(digests) and digests[0] != digests[1] else []
+            row.notes += (
+                [f"on the base it is {old}"] if old.partition("::")[0] != new.partition("::")[0] else []
+            )
         return row
+
+    def _notes(self, rows: list[Row]) -> Iterator[str]:
+        yield from filter(None, [self._request.sameness, *self._sides.notes])
+        if shadowed := sorted({*self._base.shadowed, *self._head.shadowed}):
+            yield (
+                f"{', '.join(shadowed)} came from the working tree, not from the environment. "
+                "To compare the installed copies, run from a folder that holds only the benchmarks."
+            )
+        failed = [
+            race for race in self.races if any(each.outcome == "failed" for each in race.failures.values())
+        ]
+        if on_both := sum(self._fails_on_base(race) for race in failed):
+            hint = build_hint(self._request, self._sides) or ""
+            yield f"{on_both} of the failures also happen on the base, without the change. {hint}".strip()
+        if unweighed := sum("memory" in race.probes and not memory_of(race) for race in self.races):
+            yield (
+                f"Memory was not measured for {unweighed} benchmark{'s' * (unweighed != 1)}: JAX and "
+                "TensorFlow do not report theirs, and a test has to pass when it is run again."
+            )
+        if self.deadline and any(row.verdict == "unsure" for row in rows):
+            yield f"The budget of {self._request.budget:g} s left rows unsure. A larger one may settle them."
+
+    def _fails_on_base(self, race: Race) -> bool:
+        failures = {entrant.side: failure for entrant, failure in race.failures.items()}
+        base, head = failures.get("base") or self._base.failure_of(race.name), failures.get("head")
+        return bool(base and head and base.outcome == head.outcome == "failed")
 
 
 def _source(revision: Revision, catalog: Catalog, python: str | None) -> Source:

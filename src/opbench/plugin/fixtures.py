@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
 
 CASE = pytest.StashKey["Case"]()
 BENCHMARK = pytest.StashKey[Any]()
-# Anyone's float32 code, against a result that may have been summed in another order.
-_MEASURE_TOLERANCE = 1e-4
 # A case that is slow, or needs a setup, is timed call by call. The rounds last half as long as preparing
 # did, within these bounds, because a comparison that needs more must prepare the case again.
 _SLOW_SECONDS = 0.2
@@ -41,20 +38,11 @@ def measure(request: pytest.FixtureRequest, _opbench_benchmark: Any) -> Callable
 
     def measure(fn: Callable[..., Any], *args: Any, expected: Any = None) -> Any:
         __tracebackhide__ = True
-        from opbench.cases.checks import compare
-        from opbench.cases.prepare import warm_up
+        from opbench.plugin.measuring import measure_finished
 
         for framework in frameworks.imported():
             framework.limit_threads(thread_count(request.config))
-        call: Callable[[], Any] = partial(fn, *args)
-        output = call()
-        if expected is not None:
-            compare(output, expected, _MEASURE_TOLERANCE)
-        waiting = call
-        for framework in frameworks.imported():
-            waiting = framework.waiting(waiting, output)
-        warm_up(waiting)
-        return benchmark(fn, *args) if waiting is call else benchmark(waiting)
+        return measure_finished(benchmark, fn, args, expected)
 
     return measure
 

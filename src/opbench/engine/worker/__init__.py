@@ -7,10 +7,11 @@ pytest and itself (relatively), and runs on Python 3.8.
 Requests and replies are JSON lines. The worker answers its job with its `pid` and `catalog`, and then:
 
     open     get `benchmark` ready to be called        -> its "rounds" and "facts"
-    time     make `lead_in` calls, then time `calls`   -> "seconds" per call
+    time     make `lead_in` calls, then time `batches` -> "seconds" per call, and the "fastest"
     probe    examine it, untimed, in the way `kind`    -> what was "found"
     pin      stay on `core`, or leave it               -> "pinned"
     close    let it finish and check itself            -> more "facts"
+    watch    run it through, untimed                   -> the footprint that was "found"
     release  tear down the fixtures of wider scope
 
 Any answer may instead be a "failure", which also closes the benchmark, or a "refusal", which ends the

@@ -12,7 +12,8 @@ from pathlib import Path
 def helper_seconds() -> float:
     """The CPU time used so far by this process's other threads and finished children."""
     times = os.times()
-    return time.process_time() - time.thread_time() + times.children_user + times.children_system
+    own = getattr(time, "thread_time", time.process_time)()  # macOS lacks it before Python 3.10
+    return time.process_time() - own + times.children_user + times.children_system
 
 
 class Pin:

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, Callable
 from urllib.parse import unquote
 
+from . import guard
+
 _SOURCE_FOLDERS = ("", "src", "lib", "python")
 _BUILD_IT = "If that code is built or generated, pass `opbench compare --build COMMAND` to make it."
 
@@ -24,10 +26,12 @@ class OwnCode:
         # Extension modules built in the user's tree, which a fresh checkout lacks.
         self._extensions = {Path(path).name.partition(".")[0]: Path(path).parent for path in extensions}
         self._unbuilt: str | None = None
+        self._guard_report: Path | None = None
         self._audited = set(sys.modules)
         self._other_checkout = self._checkout.with_name("head" if self._checkout.name == "base" else "base")
         self._installs = _local_installs()
         self._roots = self._import_roots()
+        self._is_editable = any(self._is_users(source) for source, _ in self._installs)
         self._built_here = self._installed_files(
             lambda source: source == self._checkout or self._checkout in source.parents
         )
@@ -67,7 +71,17 @@ class OwnCode:
             real_name, file = str(attributes.get("__name__")), attributes.get("__file__")
             if isinstance(file, str) and Path(file).is_absolute() and self._is_foreign(real_name, Path(file)):
                 return f"imported {real_name} from {file}, not from its own checkout. {_BUILD_IT}"
+        if self._guard_report and self._guard_report.exists():
+            route = os.fsdecode(self._guard_report.read_bytes()).partition("\n")[0]
+            return f"{route}. That is your tree, not its copy: use a path relative to the project."
         return None
+
+    def guard(self, files: str, scratch: str, children: str) -> None:
+        """Also watches what this process and its Python children read. That slows some built-ins."""
+        self._guard_report = Path(scratch, "guard")
+        os.environ.update({guard.FILES: files, guard.REPORT: str(self._guard_report)})
+        os.environ["PYTHONPATH"] = os.pathsep.join([children, os.environ["PYTHONPATH"]])
+        guard.stand_guard("its own process", editable=self._is_editable)
 
     def _is_foreign(self, name: str, file: Path) -> bool:
         if "site-packages" in file.parts and self._checkout not in file.parents:

@@ -9,12 +9,15 @@ import mmap
 import os
 import random
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable
 
 from .channel import Channel
 from .imports import OwnCode
+from .probes import measure_memory, profile_functions
 from .server import Server
+from .watching import Watcher
 
 
 def serve_tests(server: Server, job: dict[str, Any]) -> None:
@@ -25,13 +28,17 @@ def serve_tests(server: Server, job: dict[str, Any]) -> None:
     else:
         own_code = OwnCode(job["checkout"], job["repository"], job["extensions"])
         own_code.put_first()
+        if job.get("guarded_files") and job["is_first"]:
+            own_code.guard(job["guarded_files"], job["scratch"], str(Path(__file__).parents[1] / "children"))
     if not importlib.util.find_spec("pytest"):
         server.send(refusal="lacks pytest. Install it and pytest-benchmark in that environment.")
         return
 
     from .tests import Tests
 
-    Tests(server, job, own_code).collect(job["pytest_args"], job)
+    server.probes.update(memory=measure_memory, causes=partial(profile_functions, root=job["checkout"]))
+    watcher = Watcher(job["checkout"], job["watch"]) if "watch" in job else None
+    Tests(server, job, own_code, watcher).collect(job["pytest_args"], job)
 
 
 def main(serve: Callable[[Server, dict[str, Any]], None] = serve_tests) -> None:

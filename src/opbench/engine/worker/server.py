@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from typing import Any, Callable
 
@@ -39,8 +40,31 @@ class Server:
                 return request
 
 
-def time_slice(subject: Subject, calls: int, lead_in: int) -> dict[str, float]:
-    if lead_in:
-        subject.run(lead_in)
-    seconds = subject.run(calls)
-    return {"seconds": seconds, "helper_seconds": helper_seconds(), "cpu_seconds": time.process_time()}
+def time_slice(subject: Subject, calls: int, lead_in: int, batches: int = 1) -> dict[str, float]:
+    """The mean and the fastest of some batches of calls, in seconds per call."""
+    tracer, profiler = sys.gettrace(), sys.getprofile()
+    # Paused, as pytest-benchmark does. cProfile's hook cannot be put back.
+    pauses_profiler = callable(profiler)
+    sys.settrace(None)
+    if pauses_profiler:
+        sys.setprofile(None)
+    try:
+        if lead_in:
+            subject.run(lead_in)
+        started = time.perf_counter()
+        # A slow call's result is kept for the test, which spares another call.
+        seconds = [subject.run(calls, keep=not lead_in and batches == 1) for _ in range(batches)]
+        wall = (time.perf_counter() - started) / calls / batches
+    finally:
+        sys.settrace(tracer)
+        if pauses_profiler:
+            sys.setprofile(profiler)
+    mean = sum(seconds) / batches
+    is_wall_clock = subject.timer is time.perf_counter  # any other may be too coarse for one batch
+    return {
+        "seconds": mean,
+        "fastest": min(seconds) if is_wall_clock else mean,
+        "wall": mean if is_wall_clock else wall,
+        "helper_seconds": helper_seconds(),
+        "cpu_seconds": time.process_time(),
+    }

@@ -6,22 +6,23 @@ from typing import Any, Generator
 
 import pytest
 
+# Applied only where the option is that plugin's: a project may have one of the same name.
+_PLUGIN_OVERRIDES: dict[str, dict[str, Any]] = {
+    "xdist": {"numprocesses": 0, "dist": "no", "tx": []},
+    "pytest_forked": {"forked": False},
+    "rerunfailures": {"reruns": 0},
+}
 # Applied only where the option exists, so that no plugin is required.
 _OVERRIDES: dict[str, Any] = {
-    # Parallel runs, early exits and watchdogs
-    "numprocesses": 0,
-    "dist": "no",
-    "tx": [],
-    "forked": False,
+    # Early exits
     "maxfail": 0,
-    "reruns": 0,
-    "timeout": 0,
     "usepdb": False,
     # Ways of not benchmarking, or of benchmarking a second time
     "benchmark_disable": False,
     "benchmark_skip": False,
     "benchmark_compare": [],
     "benchmark_compare_fail": None,
+    "codspeed": False,
     "opbench_json": None,
     # Reports
     "benchmark_save": None,
@@ -46,7 +47,14 @@ class Settings:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, None, None]:
+        for plugin, overrides in _PLUGIN_OVERRIDES.items():
+            self._overrides.update(overrides if config.pluginmanager.has_plugin(plugin) else {})
         for name, value in self._overrides.items():
             if hasattr(config.option, name):
                 setattr(config.option, name, value)
         yield
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self) -> bool:
+        """A test is held open for as long as the other side takes. The controller has its own timeout."""
+        return True

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import time
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, ContextManager, Mapping, Sequence
+
+from .finishing import Finisher
 
 NOT_KEPT = object()
 
@@ -26,17 +29,26 @@ class Subject:
     timer: Callable[[], float] = time.perf_counter
     disable_gc: bool = False
     facts: dict[str, Any] = field(default_factory=dict)
+    is_one_by_one: bool = False
+    """Times each call alone, and keeps its result, as `pedantic` does."""
     result: Any = NOT_KEPT
-    """Of the last call, if it was made alone. A loop drops its results, as pytest-benchmark's does."""
+    """A loop drops its results, as pytest-benchmark's does."""
+    on_result: Callable[[Any], None] | None = None
+    """Gets the next result inside the timing, once."""
+    finisher: Finisher | None = None
+    instrument: Callable[[], ContextManager[Any]] = contextlib.nullcontext
+    """Surrounds the calls, without their setup and teardown."""
     history: list[tuple[int, float]] = field(default_factory=list)
     """The rounds and the seconds per call of each run."""
+    _keeps_result: bool = False
 
-    def run(self, rounds: int) -> float:
-        """Seconds per call."""
-        if self.setup or self.teardown:
+    def run(self, rounds: int, keep: bool = False) -> float:
+        """Seconds per call. With `keep`, a single call's result is kept, and freeing it is not timed."""
+        self._keeps_result = keep or self.is_one_by_one
+        if self.setup or self.teardown or self.is_one_by_one or self.on_result:
             seconds = sum(self._round() for _ in range(rounds))
         else:
-            seconds = self._loop(rounds * self.iterations, self.args, self.kwargs)
+            seconds = self._timed(rounds * self.iterations, self.args, self.kwargs)
         self.history.append((rounds, seconds / rounds / self.iterations))
         return self.history[-1][1]
 
@@ -49,25 +61,61 @@ class Subject:
 
     def _round(self) -> float:
         args, kwargs = self.arguments()
-        seconds = self._loop(self.iterations, args, kwargs)
+        calls, seconds = self.iterations, 0.0
+        if self.on_result:
+            calls, seconds = calls - 1, self._first(args, kwargs)
+        if calls:
+            seconds += self._timed(calls, args, kwargs)
         if self.teardown:
             self.teardown(*args, **kwargs)
         return seconds
 
-    def _loop(self, calls: int, args: Sequence[Any], kwargs: Mapping[str, Any]) -> float:
-        function, timer, loops = self.function, self.timer, repeat(None, calls)
+    def _first(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> float:
+        on_result, self.on_result = self.on_result, None
+        assert on_result
+        with self.instrument():
+            start = self.timer()
+            self.result = self.function(*args, **kwargs)
+            returned = self.timer()
+            on_result(self.result)
+            # Looking a result over is not its work, unless that led to finishing it.
+            return (self.timer() if self.finisher else returned) - start
+
+    def _timed(self, calls: int, args: Sequence[Any], kwargs: Mapping[str, Any]) -> float:
         self.result = NOT_KEPT
         pause_gc = self.disable_gc and gc.isenabled()
         if pause_gc:
             gc.disable()
         try:
-            start = timer()
-            if calls == 1:
-                self.result = function(*args, **kwargs)
-            else:
-                for _ in loops:
-                    function(*args, **kwargs)
-            return timer() - start
+            with self.instrument():
+                if self.finisher and self.finisher.is_async:
+                    seconds: float = self.finisher.run(
+                        self._awaiting_loop(self.finisher, calls, args, kwargs)
+                    )
+                    return seconds
+                return self._loop(calls, args, kwargs)
         finally:
             if pause_gc:
                 gc.enable()
+
+    def _loop(self, calls: int, args: Sequence[Any], kwargs: Mapping[str, Any]) -> float:
+        function, timer, loops = self.function, self.timer, repeat(None, calls)
+        if self.finisher:
+            finish, unfinished = self.finisher.finish, function
+            function = lambda *args, **kwargs: finish(unfinished(*args, **kwargs))  # noqa: E731
+        start = timer()
+        if self._keeps_result and calls == 1:
+            self.result = function(*args, **kwargs)
+        else:
+            for _ in loops:
+                function(*args, **kwargs)
+        return timer() - start
+
+    async def _awaiting_loop(
+        self, finisher: Finisher, calls: int, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> float:
+        """Inside one turn of the event loop, since starting that takes longer than many a coroutine."""
+        start = self.timer()
+        for _ in range(calls):
+            self.result = await finisher.finish_async(self.function(*args, **kwargs))
+        return self.timer() - start

@@ -1,0 +1,57 @@
+"""Signs that what was timed is not the benchmark's work. No row with one of the worse kinds is `same`."""
+
+import statistics
+
+from opbench.analysis.intervals import differs, interval, log_ratios
+from opbench.results.observations import SMALLEST_TIME, Race
+from opbench.results.records import Row
+
+_FINISHED = {
+    "awaitable": "the result was awaited",
+    "async iterator": "the result was awaited and iterated to its end",
+    "iterator": "the result was iterated to its end",
+    "future": "the result's future was waited for",
+    "array": "the result's arrays were waited for",
+}
+# Any first call is slow from cold caches and lazy imports, so one alone has to be far slower.
+_LEAST_FIRST_SECONDS, _FAR_SLOWER, _SLOWER = 0.001, 2000, 20
+_FIRST_CALL_THRESHOLD = 50
+
+
+def add_caveats(row: Row, race: Race) -> None:
+    facts = {entrant.side: race.facts[entrant][0] for entrant in race.entrants}
+    kinds = dict.fromkeys(kind for own in facts.values() for kind in own.get("finished", ()))
+    row.notes += [_FINISHED[kind] for kind in kinds]
+    row.notes += ["the whole test was timed"] if facts["head"].get("whole") else []
+    doubts = [
+        f"the work was not timed: on the {side} the call returns {own['unfinished']}"
+        for side, own in reversed(facts.items())
+        if "unfinished" in own
+    ]
+    if why := race.options.get("unfinished"):
+        doubts.append(f"the work was not timed: the result is lazy, and finishing it failed ({why})")
+    if facts["base"].get("timer") != facts["head"].get("timer"):
+        doubts.append("the sides use different timers")
+        row.verdict = "unsure"
+    if all(max(pair) <= SMALLEST_TIME for pair in row.pairs):
+        doubts.append("its timer reads zero")
+    first_calls, do_they_differ = _first_calls(row, race)
+    row.caveat = next(iter(doubts), first_calls or row.caveat)
+    if row.verdict == "same" and (doubts or do_they_differ):
+        row.verdict = "unsure"
+
+
+def _first_calls(row: Row, race: Race) -> tuple[str | None, bool]:
+    """A remark where the first call does nearly all the work, and whether that changed."""
+    base, head = ([own.get("first_call") for own in race.facts[entrant]] for entrant in race.entrants)
+    if row.timer or not (row.base and row.head and all(base) and all(head)):
+        return None, False
+    old, new = (statistics.median(filter(None, own)) for own in (base, head))
+    if max(old, new) < _LEAST_FIRST_SECONDS:
+        return None, False
+    excess, paired = max(old / row.base, new / row.head), log_ratios(head, base)
+    do_differ = excess > _SLOWER and len(paired) > 2 and differs(interval(paired), _FIRST_CALL_THRESHOLD)
+    if excess < _FAR_SLOWER and not do_differ:
+        return None, False
+    times = f"{1000 * old:,.1f} ms on the base and {1000 * new:,.1f} ms on the head"
+    return f"later calls do next to nothing beside the first, which took {times}", do_differ

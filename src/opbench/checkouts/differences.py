@@ -1,0 +1,55 @@
+"""Which files differ between two copies, and which of them were only moved."""
+
+import contextlib
+import filecmp
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+
+def differing_files(base: Path, head: Path) -> list[str]:
+    """By content, so that submodules, large-file storage and untracked files count like the rest."""
+    old, new = _files(base), _files(head)
+    changed = {path for path in old & new if not _is_equal(base, head, path)}
+    return sorted(changed | (old ^ new))
+
+
+def renamed_files(base: Path, head: Path, differing: list[str], scratch: Path) -> dict[str, str]:
+    """Each Python file's new path by its old one, as git sees it."""
+    for folder, own, other in [("a", base, head), ("b", head, base)]:
+        for path in differing:
+            if path.endswith(".py") and (own / path).is_file() and not (other / path).exists():
+                (scratch / folder / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(own / path, scratch / folder / path)
+    if not (scratch / "a").exists() or not (scratch / "b").exists():
+        return {}
+    options = ["--no-index", "--find-renames", "--diff-filter=R", "--name-status", "-z"]
+    # Not through `git()`, since this exits 1 whenever there is a difference.
+    found = subprocess.run(["git", "diff", *options, "a", "b"], cwd=scratch, capture_output=True).stdout
+    words = os.fsdecode(found).split("\0")
+    return {old[2:]: new[2:] for old, new in zip(words[1::3], words[2::3], strict=True)}
+
+
+def _files(root: Path) -> set[str]:
+    found = set()
+    for folder, folders, files in os.walk(root):
+        links = [name for name in folders if Path(folder, name).is_symlink()]
+        folders[:] = [name for name in folders if name not in (".git", "__pycache__")]
+        found |= {
+            Path(folder, name).relative_to(root).as_posix() for name in [*files, *links] if name != ".git"
+        }
+    return found
+
+
+def _is_equal(base: Path, head: Path, path: str) -> bool:
+    if (base / path).is_symlink() and (head / path).is_symlink():
+        return _destination(base, path) == _destination(head, path)
+    return filecmp.cmp(base / path, head / path, shallow=False)
+
+
+def _destination(root: Path, link: str) -> Path:
+    destination = (root / link).readlink()
+    with contextlib.suppress(ValueError):
+        return destination.relative_to(root)
+    return destination

@@ -1,0 +1,46 @@
+"""Which of a suite's tests are benchmarks."""
+
+from __future__ import annotations
+
+import importlib.util
+from types import CodeType
+from typing import Any
+
+import pytest
+
+_MENTIONS = {"benchmark", "BenchmarkFixture", "_benchmarksession"}
+MARKER_ONLY = (
+    "it has the benchmark marker but not the fixture; "
+    "such tests are timed whole where pytest-codspeed is installed"
+)
+
+
+def may_time_itself(item: pytest.Item) -> bool:
+    """Whether it, or a fixture, may get hold of pytest-benchmark's fixture, by whatever means."""
+    if "benchmark" in getattr(item, "fixturenames", ()):
+        return True
+    codes = (getattr(function, "__code__", None) for function in functions_of(item))
+    return any(code and "site-packages" not in code.co_filename and _mentions_it(code) for code in codes)
+
+
+def is_marked(item: pytest.Item) -> bool:
+    return bool(item.get_closest_marker("benchmark")) or "codspeed_benchmark" in getattr(
+        item, "fixturenames", ()
+    )
+
+
+def has_codspeed() -> bool:
+    return importlib.util.find_spec("pytest_codspeed") is not None
+
+
+def functions_of(item: pytest.Item) -> list[Any]:
+    """The test's own, and its fixtures'."""
+    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).values()
+    return [getattr(item, "function", None), *(each.func for stack in definitions for each in stack)]
+
+
+def _mentions_it(code: CodeType) -> bool:
+    if "getfixturevalue" in code.co_names and {"benchmark", "measure"} & set(map(str, code.co_consts)):
+        return True
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return not _MENTIONS.isdisjoint(code.co_names) or any(map(_mentions_it, inner))

@@ -1,0 +1,199 @@
+"""Finishes the work that a call hands back undone, so that the timing includes it."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import operator
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from itertools import islice
+from typing import Any, Callable, Tuple
+
+Path = Tuple[Callable[[Any], Any], ...]
+"""The steps from a result to one of its parts."""
+_MOST_PARTS, _MOST_DEPTH, _MOST_ITEMS, _MOST_SECONDS = 20_000, 5, 10_000_000, 10
+_PLAIN = {str, bytes, int, float, bool, complex, type(None)}
+# Finishing these could mean anything, so it is left to the test.
+_DEFERRED = {"_GeneratorContextManager", "_AsyncGeneratorContextManager", "LazyFrame", "QuerySet", "Delayed"}
+
+
+class Unfinishable(Exception):
+    """The message completes "the call returns ..."."""
+
+
+class Finisher:
+    """Learns from a call's first result where the unfinished work is. Later ones must have its form."""
+
+    def __init__(self, first_result: Any, arrays: bool = True) -> None:
+        """Without `arrays`, whoever made the call has already waited for them. Raises Unfinishable."""
+        self._parts = [(path, kind) for path, kind in _lazy_parts(first_result) if arrays or kind != "array"]
+        self.kinds = {kind for _, kind in self._parts}
+        self.items = 0
+        """How many its iterators gave in the last `finish_warily`."""
+        self._loop: Any = None
+
+    def __bool__(self) -> bool:
+        return bool(self._parts)
+
+    @property
+    def is_async(self) -> bool:
+        return bool(self.kinds & {"awaitable", "async iterator"})
+
+    def finish(self, result: Any) -> Any:
+        """Returns the result, or the value of one that was awaited."""
+        if self.is_async:
+            return self.run(self.finish_async(result), result)
+        for path, kind in self._parts:
+            _WAITS[kind](_part(result, path))
+        return result
+
+    async def finish_async(self, result: Any) -> Any:
+        for path, kind in self._parts:
+            part = _part(result, path)
+            if kind == "awaitable":
+                value = await part
+                result = result if path else value
+            elif kind == "async iterator":
+                async for _ in part:
+                    pass
+            else:
+                _WAITS[kind](part)
+        return result
+
+    def finish_warily(self, result: Any) -> Any:
+        """For a result that may never end. Raises Unfinishable."""
+        with _time_limit():
+            iterators = [_part(result, path) for path, kind in self._parts if kind == "iterator"]
+            self.items = sum(1 for each in iterators for _ in islice(each, _MOST_ITEMS))
+            if self.items >= _MOST_ITEMS:
+                raise Unfinishable("an iterator that does not seem to end")
+            return self.finish(result)
+
+    def run(self, coroutine: Awaitable[Any], result: Any = None) -> Any:
+        """On the loop that a task in `result` belongs to, or else the thread's, or else a new one."""
+        import asyncio
+
+        outer = asyncio._get_running_loop()  # an async test, which is suspended in this call
+        if self._loop is None:
+            parts = (_part(result, path) for path, _ in self._parts)
+            own = next((part.get_loop() for part in parts if asyncio.isfuture(part)), None)
+            own = own or getattr(getattr(asyncio.events._event_loop_policy, "_local", None), "_loop", None)  # type: ignore[attr-defined]
+            self._loop = (
+                own if own and not own.is_running() and not own.is_closed() else asyncio.new_event_loop()
+            )
+        asyncio._set_running_loop(None)
+        try:
+            return self._loop.run_until_complete(coroutine)
+        finally:
+            asyncio._set_running_loop(outer)
+
+
+def finishing(call: Callable[[], Any], first_result: Any) -> Callable[[], Any]:
+    """A call that returns when its work is done. Finishes `first_result` too. Raises Unfinishable."""
+    finisher = Finisher(first_result)
+    if not finisher:
+        return call
+    finisher.finish_warily(first_result)
+    return lambda: finisher.finish(call())
+
+
+def _wait_for_array(array: Any) -> None:
+    if hasattr(array, "block_until_ready"):
+        array.block_until_ready()
+    else:
+        sys.modules["torch"].cuda.synchronize(array.device)
+
+
+_WAITS: dict[str, Callable[[Any], Any]] = {
+    "array": _wait_for_array,
+    "future": lambda future: future.result() if hasattr(future, "result") else future.get(),
+    "iterator": lambda iterator: deque(iterator, maxlen=0),
+}
+
+
+def _part(result: Any, path: Path) -> Any:
+    for step in path:
+        result = step(result)
+    return result
+
+
+def _lazy_parts(result: Any) -> Iterator[tuple[Path, str]]:
+    """In an object's attributes only arrays count: its iterators and futures are its own affair."""
+    pending: deque[tuple[Any, Path, bool]] = deque([(result, (), False)])
+    seen: set[int] = set()
+    while pending and len(seen) < _MOST_PARTS:
+        value, path, in_object = pending.popleft()
+        if type(value) in _PLAIN or id(value) in seen:
+            continue
+        seen.add(id(value))
+        kind = _kind_of(value, is_whole=not path)
+        if kind == "array" or (kind and not in_object):
+            yield path, kind
+        elif not kind and len(path) < _MOST_DEPTH:
+            is_object = not issubclass(type(value), (list, tuple, deque, dict))
+            children = islice(_children(value), _MOST_PARTS - len(pending))
+            pending.extend((child, (*path, step), in_object or is_object) for step, child in children)
+
+
+def _kind_of(value: Any, is_whole: bool) -> str | None:
+    # By type alone: touching an attribute would force a lazy proxy, and a mock has them all.
+    kind = type(value)
+    names = {base.__name__: str(base.__module__) for base in kind.__mro__}
+    if hasattr(kind, "block_until_ready") or callable(_attributes(value).get("block_until_ready")):
+        return "array"
+    if names.get("Tensor") == "torch":
+        return "array" if value.is_cuda else None
+    if names.get("Future") == "concurrent.futures._base" or "ApplyResult" in names:
+        return "future"
+    if issubclass(kind, Awaitable):
+        return "awaitable"
+    if issubclass(kind, AsyncIterator):
+        return "async iterator"
+    if issubclass(kind, Iterator) and not issubclass(kind, io.IOBase):
+        return "iterator"
+    is_running = ("Thread" in names and value.is_alive()) or ("Popen" in names and value.poll() is None)
+    if is_whole and (is_running or _DEFERRED & names.keys() or hasattr(kind, "__dask_graph__")):
+        raise Unfinishable(f"a {kind.__name__}, whose work is still to be done")
+    return None
+
+
+def _children(value: Any) -> Iterator[tuple[Callable[[Any], Any], Any]]:
+    kind = type(value)
+    if issubclass(kind, (list, tuple, deque, dict)):
+        entries = dict.items(value) if issubclass(kind, dict) else enumerate(value)
+        entries = islice(entries, _MOST_PARTS)  # type: ignore[assignment]
+        return ((operator.itemgetter(key), part) for key, part in entries if type(part) not in _PLAIN)
+    return ((operator.attrgetter(str(name)), part) for name, part in _attributes(value).items())
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if not issubclass(type(value), (type, type(sys))):
+        slots = [name for base in type(value).__mro__ for name in vars(base).get("__slots__", ())]
+        for name in ["__dict__", *slots]:
+            with contextlib.suppress(Exception):  # an unset slot, or a proxy's own idea of __dict__
+                part = object.__getattribute__(value, name)
+                found.update(part if name == "__dict__" else {name: part})
+    return found
+
+
+@contextlib.contextmanager
+def _time_limit() -> Iterator[None]:
+    def give_up(*_: object) -> None:
+        raise Unfinishable(f"something that did not finish within {_MOST_SECONDS} s")
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if sys.platform == "win32" or not is_main or signal.getitimer(signal.ITIMER_REAL)[0]:
+        yield  # no alarm to be had
+        return
+    previous = signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(_MOST_SECONDS)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, previous)

@@ -1,0 +1,136 @@
+"""Records which of the project's functions and changed files a stretch of a run uses."""
+
+from __future__ import annotations
+
+import cProfile
+import inspect
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any, Iterable
+
+from .timing import Subject
+
+_SPAWNS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"}
+_LISTINGS = {"os.listdir", "os.scandir"}
+# What these open is source code, and what they start is a compiler or a question to the system.
+_MACHINERY = (
+    "importlib._bootstrap",
+    "_frozen_importlib",
+    "linecache",
+    "_pytest.assertion",
+    "_pytest.pathlib",
+)
+_TOOLS = (
+    "torch._inductor",
+    "torch._dynamo",
+    "torch.utils.cpp_extension",
+    "triton",
+    "ctypes.util",
+    "platform",
+)
+_EXERCISE_SECONDS, _FEWEST_CALLS, _MOST_SECONDS = 0.01, 20, 0.5
+
+
+class _Profile(cProfile.Profile):
+    def __call__(self, *_: object) -> None:
+        """Resumes, when other code has put it back with `sys.setprofile`."""
+        self.enable()
+
+
+class Watcher:
+    def __init__(self, root: str, differing: Iterable[str]) -> None:
+        self._root = os.path.join(root, "")  # noqa: PTH118
+        self._differing = {os.path.realpath(Path(root, file)): file for file in differing}
+        self._listed = {str(Path(path).parent): file for path, file in self._differing.items()}
+        self._known_modules: set[str] = set()
+        self._begin()
+        sys.addaudithook(self._on_event)
+        if sys.version_info < (3, 12):  # from then on, cProfile sees every thread
+            threading.setprofile(self._on_call_in_thread)
+
+    def footprint(self, functions: Iterable[Any] = ()) -> dict[str, Any]:
+        """Of what has run since the last one, and of `functions`."""
+        was_displaced = sys.version_info < (3, 12) and sys.getprofile() is not self._profile
+        self._profile.disable()
+        codes: list[Any] = [entry.code for entry in self._profile.getstats()] + list(
+            self._in_threads.values()
+        )
+        codes += [getattr(inspect.unwrap(each), "__code__", None) for each in functions if each]
+        real = [code for code in codes if isinstance(code, CodeType) and code.co_flags & inspect.CO_OPTIMIZED]
+        self._spawns |= any(
+            code.co_name == "_launch" and "multiprocessing" in code.co_filename for code in real
+        )
+        doubt = (
+            "it replaces the profiler" if was_displaced else "it starts processes" if self._spawns else None
+        )
+        places = {(self._own(code.co_filename), code.co_firstlineno) for code in real}
+        found = {"ran": sorted(each for each in places if each[0]), "opened": self._opened, "doubt": doubt}
+        found["modules"] = self._new_modules()
+        self._begin()
+        return found
+
+    def own_files(self, paths: Iterable[Any]) -> list[str]:
+        return sorted({own for own in (self._own(str(path)) for path in paths) if own})
+
+    def _begin(self) -> None:
+        self._in_threads: dict[int, CodeType] = {}
+        self._opened: list[tuple[str, list[tuple[str, int]]]] = []
+        self._spawns = False
+        self._profile = _Profile(subcalls=False, builtins=False)
+        self._profile.enable()
+
+    def _own(self, path: str) -> str:
+        is_own = path.startswith(self._root) and path.endswith(".py") and "site-packages" not in path
+        return os.path.normpath(path[len(self._root) :]).replace(os.sep, "/") if is_own else ""
+
+    def _new_modules(self) -> dict[str, str]:
+        names = set(sys.modules) - self._known_modules
+        self._known_modules |= names
+        files = {name: inspect.getattr_static(sys.modules.get(name), "__file__", None) for name in names}
+        return {
+            name: self._own(file) for name, file in files.items() if isinstance(file, str) and self._own(file)
+        }
+
+    def _on_call_in_thread(self, frame: FrameType, event: str, _: object) -> None:
+        if event == "call":
+            self._in_threads[id(frame.f_code)] = frame.f_code
+
+    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _SPAWNS:
+            self._spawns |= self._callers(_MACHINERY + _TOOLS) is not None
+        elif (event == "open" or event in _LISTINGS) and isinstance(arguments[0], (str, bytes, os.PathLike)):
+            path = os.path.realpath(os.fsdecode(arguments[0]).replace("\0", ""))
+            file = (self._differing if event == "open" else self._listed).get(path)
+            stack = self._callers(_MACHINERY) if file else None
+            if file and stack is not None and (stack or not (event in _LISTINGS or file.endswith(".py"))):
+                self._opened += [] if (file, stack) in self._opened else [(file, stack)]
+
+    def _callers(self, excused: tuple[str, ...]) -> list[tuple[str, int]] | None:
+        """The project's lines on the stack. None when the event is the doing of an excused module."""
+        stack: list[tuple[str, int]] = []
+        frame: FrameType | None = sys._getframe(2)
+        while frame:
+            if own := self._own(frame.f_code.co_filename):
+                stack.append((own, frame.f_lineno))
+                if frame.f_code.co_name == "<module>":
+                    break  # importing is no use
+            elif not stack and str(frame.f_globals.get("__name__")).startswith(excused):
+                return None
+            frame = frame.f_back
+        return stack
+
+
+def exercise(subject: Subject) -> None:
+    """Enough calls to take a branch that only some do."""
+    started, calls = time.perf_counter(), 1
+    while (spent := time.perf_counter() - started) < (
+        _MOST_SECONDS if calls < _FEWEST_CALLS else _EXERCISE_SECONDS
+    ):
+        if spent + subject.history[0][1] > _MOST_SECONDS and calls == 1:
+            return
+        subject.run(calls)
+        calls *= 2

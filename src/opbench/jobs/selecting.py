@@ -1,0 +1,94 @@
+"""Chooses a comparison's races from what both sides collected, or says why there are none."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from opbench.analysis.matching import Differences, match, may_be_volatile
+from opbench.analysis.rows import is_judged
+from opbench.engine.progress import OnProgress
+from opbench.engine.replicate import fresh_replicates
+from opbench.engine.worker.visit import FURTHER
+from opbench.errors import UsageError
+from opbench.jobs.request import Request
+from opbench.jobs.sides import Sides
+from opbench.jobs.watching import watch
+from opbench.reach.touched import NATIVE_SOURCES, beyond_prose, touched, touching_everything
+from opbench.results.observations import Catalog, Entrant, Failure, Footprint, Race
+
+
+def races_for(request: Request, sides: Sides, base: Catalog, head: Catalog) -> list[Race]:
+    # A broken head is a finding. A suite that starts on neither side is a mistake in the command.
+    if "" in base.uncollected and not head.benchmarks:
+        side, catalog = ("head", head) if "" in head.uncollected else ("base", base)
+        remedy = build_hint(request, sides) or "Check the environment and arguments."
+        raise UsageError(f"On the {side}, {catalog.uncollected[''].reason}. {remedy}")
+    if missing := [path for path in head.missing if path in base.missing or not head.benchmarks]:
+        remedy = _asv_hint(request.folder) or "Say where the benchmarks are: `-- PATH`."
+        raise UsageError(f"{missing[0]} does not exist. {remedy}")
+    differences = Differences(sides.renames, (request.base.commit, request.head.commit))
+    if may_be_volatile(base, head, differences):
+        with fresh_replicates([sides.launchers["head"]], 1) as [again]:
+            if second := again["head"].catalog().benchmarks:
+                differences = replace(differences, volatile=head.benchmarks.keys() - second.keys())
+    only = request.only and {name.partition(FURTHER)[0] for name in request.only}
+    races = [race for race in match(base, head, differences) if only is None or race.name in only]
+    if not races or not (head.benchmarks or head.uncollected):
+        remedy = _asv_hint(request.folder) or "Check the path, and that the tests use `benchmark`."
+        if head.deselected_by:
+            remedy = f"{head.deselected_by} leaves them all out. Give another after `--`, such as `-m ''`."
+        raise UsageError(f"No benchmarks were selected. {remedy}")
+    return races
+
+
+def build_hint(request: Request, sides: Sides) -> str | None:
+    files = sides.checkouts["head"].rglob("*") if sides.checkouts and request.repository else []
+    if not request.build and any(path.suffix in NATIVE_SOURCES for path in files):
+        return "If it needs an extension that is not built, pass --build COMMAND to make it in each checkout."
+    return None
+
+
+def touched_by(request: Request, sides: Sides, races: list[Race], on_progress: OnProgress) -> dict[Race, str]:
+    """The change that can reach each race that one can. Also records the skips that watching meets."""
+    judged = {race.entrants[-1].benchmark: race for race in races if is_judged(race)}
+    for_all = touching_everything(sides.differing)
+    if request.compares_environments:
+        for_all = "the interpreter"
+    elif request.build and (built := beyond_prose(sides.differing)):
+        for_all = f"{built[0]}, which --build may use"
+    if for_all or not sides.differing or not judged:
+        return dict.fromkeys(judged.values(), for_all) if for_all else {}
+    seen, start = watch(sides.launchers["head"], list(judged), sides.differing, on_progress)
+    footprints = {name: found for name, found in seen.items() if isinstance(found, Footprint)}
+    changes = touched(sides.checkouts["base"], sides.checkouts["head"], sides.differing, footprints, start)
+    for name, found in seen.items():
+        if isinstance(found, Failure) and found.outcome == "skipped":
+            judged[name].failures[Entrant("head", name)] = found
+        elif isinstance(found, Failure):
+            changes[name] = "any change, since it failed while it was watched"
+    return {judged[name]: change for name, change in changes.items()}
+
+
+def further_races(race: Race) -> Iterator[Race]:
+    """One for each timing of a test beyond its first, and for the first too where the sides' differ."""
+    names = {entrant: race.fact(entrant, "timings") or [] for entrant in race.entrants}
+    if FURTHER in race.name or all(len(own) < 2 for own in names.values()):
+        return
+    firsts = {own[0] for own in names.values() if own}
+    for name in dict.fromkeys(name for own in reversed(names.values()) for name in own):
+        if {name} != firsts:
+            owners = [entrant for entrant, own in names.items() if name in own]
+            entrants = [entrant._replace(benchmark=entrant.benchmark + FURTHER + name) for entrant in owners]
+            yield Race(race.name + FURTHER + name, entrants)
+
+
+def is_mismatched(race: Race) -> bool:
+    """Whether the sides' first timings, of several, are not the same one."""
+    names = [race.fact(entrant, "timings") or [""] for entrant in race.entrants]
+    return FURTHER not in race.name and max(map(len, names)) > 1 and len({own[0] for own in names}) > 1
+
+
+def _asv_hint(folder: Path) -> str | None:
+    if any(folder.glob("asv.conf.json*")) or any(folder.glob("*/asv.conf.json*")):
+        return "This looks like an asv suite, and opbench runs only pytest-benchmark's tests."
+    return None

@@ -1,0 +1,161 @@
+"""What else a unit's behaviour depends on."""
+
+import builtins
+import functools
+import sys
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator
+
+from opbench.reach.mentions import Chain
+from opbench.reach.project import Project, Target
+from opbench.reach.units import Unit
+
+_ALWAYS_CALLED = {"forward", "call"}  # by compilers, which may never run them
+_LOOKUPS = {"globals", "vars", "eval", "exec"}
+_IMPORTERS = {"import_module", "__import__", "modules", "entry_points", "run_module"}
+_PLAIN_BASES = {"object", "ABC", "Protocol", "Generic", "NamedTuple", "dataclass", "Enum"}
+_HARMLESS = {"print", "super", "pytest", "warnings", "logging"}
+
+
+class Graph:
+    def __init__(
+        self, project: Project, loaded: Collection[str], tests: Collection[str], ran: set[Unit]
+    ) -> None:
+        """`loaded` and `tests` are files. `ran` has whatever any watched process executed."""
+        self._project, self._ran = project, ran
+        self._importable = [file for file in loaded if file not in tests]
+        self._writers: dict[Unit, list[Unit]] = defaultdict(list)
+        self._members: dict[Unit, list[Unit]] = defaultdict(list)
+        """What a decorator or a base class may have kept."""
+        self._edges = functools.cache(self._find_edges)
+        units = [unit for file in loaded for unit in project.units(file)]
+        for unit in units:
+            for target in self._written_by(unit):
+                self._writers[target].append(unit)
+            for target in self._units_named(unit, unit.joins):
+                (self._members if unit.lines else self._writers)[target].append(unit)
+        self.top_level = [unit for unit in units if not unit.owner and unit.kind != "import"]
+        self.everywhere = [unit for unit in units if self._acts_on_everything(unit)]
+        """Hooks, and statements that change the whole process."""
+
+    def reach(self, roots: Iterable[Unit], words: Iterable[str] = ()) -> Iterator[Unit]:
+        """Nearest first."""
+        pending = deque((unit, False) for unit in roots)
+        seen: set[tuple[Unit, bool]] = set()
+        mentioned, on_mention = set(words), defaultdict[str, list[Unit]](list)
+        while pending:
+            unit, is_opened = step = pending.popleft()
+            if step in seen:
+                continue
+            seen.add(step)
+            yield unit
+            # Whoever uses a registry may run any of its members. Joining one is no use of the others.
+            pending.extend((member, True) for member in self._members.get(unit, []) if is_opened)
+            sure, by_name = self._edges(unit)
+            pending.extend(sure)
+            for word in unit.body.words | unit.header.words:
+                mentioned.add(word)
+                pending.extend((each, True) for each in on_mention.pop(word, []))
+            for each in by_name:
+                if (name := each.name.rpartition(".")[2]) in mentioned:
+                    pending.append((each, True))
+                else:
+                    on_mention[name].append(each)
+
+    def _find_edges(self, unit: Unit) -> tuple[list[tuple[Unit, bool]], list[Unit]]:
+        """What it surely depends on, and the functions that count once their names come up."""
+        project = self._project
+        sure = [(writer, True) for writer in self._writers.get(unit, [])]
+        sure += [(unit.owner, False)] if unit.owner else []
+        by_name = []
+        for mentions, opens in [(unit.header, False), (unit.body, True)]:
+            targets = [target for chain in mentions.chains for target in project.resolve(unit, chain)]
+            targets += [target for word in mentions.words for target in project.resolve_text(word)]
+            names = {part for chain in mentions.chains for part in chain}
+            targets += [unit.file] if _LOOKUPS & {chain[0] for chain in mentions.chains} else []
+            modules = {target for target in targets if isinstance(target, str)}
+            modules |= set(self._importable if names & _IMPORTERS else [])
+            sure += [(target, opens) for target in targets if isinstance(target, Unit)]
+            for member in (each for file in modules for each in self._exports(file)):
+                # A function that is looked up by a computed name shows by running, if only once for all.
+                if member.kind != "function" or (
+                    unit.remembers and member in self._ran and not names & _IMPORTERS
+                ):
+                    sure.append((member, False))
+                else:
+                    by_name.append(member)
+        for method in project.units(unit.file) if unit.kind == "class" else []:
+            if method.owner is unit:
+                name = method.name.rpartition(".")[2]
+                if name.startswith("__") or name in _ALWAYS_CALLED or self._is_managed(unit):
+                    sure.append((method, False))
+                else:
+                    by_name.append(method)
+        return sure, by_name
+
+    def _exports(self, file: str) -> Iterator[Unit]:
+        for unit in self._project.units(file):
+            if not unit.owner:
+                yield unit
+                yield from self._units_named(
+                    unit, [(name,) for name in unit.body.imports if unit.kind == "import"]
+                )
+
+    def _is_managed(self, unit: Unit) -> bool:
+        """Whether a library's base class or decorator may call any of a class's methods."""
+        return any(
+            chain[-1] not in _PLAIN_BASES and not self._units_named(unit, [chain]) for chain in unit.joins
+        )
+
+    def _units_named(self, unit: Unit, chains: Iterable[Chain]) -> list[Unit]:
+        targets: list[Target] = [target for chain in chains for target in self._project.resolve(unit, chain)]
+        return [target for target in targets if isinstance(target, Unit) and target.kind != "import"]
+
+    def _written_by(self, unit: Unit) -> list[Unit]:
+        written = self._units_named(unit, unit.body.writes)
+        if unit.kind == "statement":
+            called = self._units_named(unit, unit.body.effects)
+            written += [
+                each for each in called if each.kind != "function" or each.body.writes or each.decorators
+            ]
+            if any(
+                each is unit or each.kind == "function" for each in called
+            ):  # it may change what it passes
+                mentioned = self._units_named(unit, unit.body.chains)
+                written += [each for each in mentioned if each.kind != "function" and each.is_mutable]
+        return written
+
+    def _acts_on_everything(self, unit: Unit) -> bool:
+        if unit.name.rpartition(".")[2].startswith("pytest_") or (
+            not unit.lines and "regist" in unit.decorators
+        ):
+            return True
+        if unit.kind == "import":
+            return bool(unit.change) and self._import_has_effects(unit)
+        return unit.kind != "function" and self._has_foreign_effects(unit, set())
+
+    def _has_foreign_effects(self, unit: Unit, seen: set[Unit]) -> bool:
+        seen.add(unit)
+        for chain in unit.body.effects:
+            is_harmless = chain[0] in _HARMLESS or (hasattr(builtins, chain[0]) and chain[0] != "setattr")
+            owners = [each for each in self._units_named(unit, [chain]) if chain[0] not in each.body.imports]
+            if not is_harmless and not owners:
+                return True
+        called = [each for each in self._units_named(unit, unit.body.calls) if each.kind == "function"]
+        return any(each not in seen and self._has_foreign_effects(each, seen) for each in called)
+
+    def _import_has_effects(self, unit: Unit) -> bool:
+        if files := self._project.imported_by(unit):
+            for each in (each for file in files for each in self._project.units(file) if not each.owner):
+                touched = self._units_named(each, each.joins) + self._written_by(each) * (
+                    each.kind == "statement"
+                )
+                if any(other.file != each.file for other in touched):
+                    return True
+                if each.kind == "statement" and self._has_foreign_effects(each, set()):
+                    return True
+            return False
+        [(name, [origin])] = unit.body.imports.items()
+        others = self._project.units(unit.file)
+        is_used = any(chain[0] == name for each in others for chain in each.body.chains | each.header.chains)
+        return origin[0] == "__future__" or not (is_used or origin[0] in sys.stdlib_module_names)

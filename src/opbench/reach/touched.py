@@ -1,0 +1,113 @@
+"""Holds what each benchmark was seen to use against what differs between the sides."""
+
+import functools
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path, PurePosixPath
+
+from opbench.reach.graph import Graph
+from opbench.reach.project import Project
+from opbench.reach.units import Unit
+from opbench.results.observations import Footprint
+
+_PROSE = {".md", ".rst", ".adoc"}
+_PROSE_NAMES = ("LICENSE", "LICENCE", "COPYING", "AUTHORS", "CHANGE", "README", "NOTICE", ".gitignore")
+_PROSE_FOLDERS = {"docs", "doc", ".github"}
+# These change what is built, installed or run, whoever else reads them.
+_SETTINGS = {"pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "pytest.ini", "pytest.toml", ".pytest.ini"}
+NATIVE_SOURCES = {".c", ".cc", ".cpp", ".cu", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".f90"}
+
+
+def beyond_prose(differing: Iterable[str]) -> list[str]:
+    return [file for file in differing if not _is_prose(PurePosixPath(file))]
+
+
+def touching_everything(differing: Iterable[str]) -> str | None:
+    paths = map(PurePosixPath, differing)
+    return next(
+        (str(path) for path in paths if path.name in _SETTINGS or path.suffix in NATIVE_SOURCES), None
+    )
+
+
+def touched(
+    base: Path, head: Path, differing: Collection[str], footprints: Mapping[str, Footprint], start: Footprint
+) -> dict[str, str]:
+    """The change that touches each benchmark that one does. `start` is of importing and collecting."""
+    everyone = [start, *footprints.values()]
+    modules = {name: file for each in everyone for name, file in each.modules.items()}
+    project = Project(base, head, differing, modules)
+
+    def units_of(footprint: Footprint) -> list[Unit]:
+        return [unit for file, line in footprint.ran for unit in project.at(file, line)]
+
+    ran = {unit for each in everyone for unit in units_of(each)}
+    loaded = {*modules.values(), *(unit.file for unit in ran), *(f for f in differing if _is_gone(head, f))}
+    graph = Graph(project, loaded, start.test_files, ran)
+    changed = [
+        unit for file in differing if file.endswith(".py") for unit in project.units(file) if unit.change
+    ]
+    for_all = _mark_data_users(project, differing, loaded, everyone)
+    for_all = for_all or next((f"{file}, which cannot be parsed" for file in project.unreadable), None)
+    # It ran at import, by a route that no statement shows, so it may have set anything up.
+    orphans = {unit for unit in units_of(start) if unit.change}
+    orphans -= set(graph.reach(graph.top_level)) if orphans else set()
+    for_all = for_all or _first_change([*orphans, *graph.reach(graph.everywhere)])
+    any_change = _first_change(changed) or next(
+        (file for file in differing if not file.endswith(".py")), None
+    )
+    gone = {
+        unit.name.rpartition(".")[2]: unit for unit in changed if not unit.lines and unit.kind == "function"
+    }
+
+    @functools.cache
+    def reached(roots: tuple[Unit, ...], words: frozenset[str]) -> str | None:
+        return _first_change(graph.reach(roots, words))
+
+    def change_for(footprint: Footprint) -> str | None:
+        roots = units_of(footprint)
+        roots += [
+            unit for file in footprint.test_files for unit in project.units(file) if unit.name == "pytestmark"
+        ]
+        # A deleted override or fixture leaves another of its name to do the work.
+        names = {*footprint.fixtures, *(unit.name.rpartition(".")[2] for unit in roots if unit.owner)}
+        roots += [gone[name] for name in names & gone.keys()]
+        roots += [
+            unit for word in footprint.words for unit in project.resolve_text(word) if isinstance(unit, Unit)
+        ]
+        words = frozenset(word for word in footprint.words if word.isidentifier())
+        found = next((file for file, _ in footprint.opened), None) or reached(tuple(roots), words) or for_all
+        return found or (f"{any_change}, since {footprint.doubt}" if footprint.doubt and any_change else None)
+
+    return {name: change for name, each in footprints.items() if (change := change_for(each))}
+
+
+def _mark_data_users(
+    project: Project, differing: Collection[str], loaded: Collection[str], footprints: list[Footprint]
+) -> str | None:
+    """Marks what may have kept a changed file's content. Returns a file whose users are unknown."""
+    seen = set()
+    for file, stack in (each for footprint in footprints for each in footprint.opened):
+        seen |= {file} if stack else set()
+        for unit in (unit for place in stack for unit in project.at(*place) if unit.remembers):
+            unit.change = unit.change or file
+    data = [file for file in beyond_prose(differing) if not file.endswith(".py")]
+    names = {PurePosixPath(file).name: file for file in data}
+    # Native code opens files unseen.
+    for unit in (unit for file in loaded for unit in project.units(file)) if data else ():
+        for word in unit.body.words | unit.header.words:
+            unit.change = unit.change or names.get(word.rpartition("/")[2])
+    return next((f"{file}, whose readers are unknown" for file in data if file not in seen), None)
+
+
+def _first_change(units: Iterable[Unit]) -> str | None:
+    return next((unit.change for unit in units if unit.change), None)
+
+
+def _is_gone(head: Path, file: str) -> bool:
+    return file.endswith(".py") and not (head / file).exists()
+
+
+def _is_prose(path: PurePosixPath) -> bool:
+    is_in_docs = path.parts[0] in _PROSE_FOLDERS and path.suffix != ".py"
+    return (
+        path.suffix in _PROSE or is_in_docs or (path.name.startswith(_PROSE_NAMES) and path.suffix != ".py")
+    )
