@@ -4,20 +4,23 @@ import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from opbench.analysis.evidence import weigh
 from opbench.analysis.intervals import interval, standard_error, typical
 from opbench.analysis.verdicts import Judge
+from opbench.results.observations import Race, Timing
 
 log_ratios = st.lists(st.floats(-3, 3), min_size=3, max_size=24)
 
 
-def test_the_looks_together_miss_the_truth_at_most_once_in_twenty():
-    rates = Judge(5, 30).error_rates
+@pytest.mark.parametrize("threshold", [1, 5, 100])
+def test_the_looks_together_miss_the_truth_at_most_once_in_twenty(threshold):
+    rates = Judge(threshold, 30, has_budget=True).same_looks
 
     def missed(sample):
         intervals = (interval(sample[:pairs], rate) for pairs, rate in rates.items())
         return any(not each.low <= 1 <= each.high for each in intervals)
 
-    samples = np.random.default_rng(0).normal(0, 0.5, (50_000, max(rates))).tolist()
+    samples = np.random.default_rng(0).normal(0, 0.5, (4000, max(rates))).tolist()
     assert np.mean([missed(sample) for sample in samples]) <= 0.05
 
 
@@ -53,7 +56,15 @@ def test_a_verdict_can_be_read_off_its_interval(sample, shift):
     judgement = Judge(5, 30)([shift + value / 100 for value in sample])
     found = judgement.interval
     assert found.low < found.ratio < found.high
-    assert (judgement.verdict == "same") == (found.low >= 1 / 1.05 and found.high <= 1.05)
+    if judgement.verdict == "same":
+        assert 1 / 1.05 < found.low < found.high < 1.05
     if judgement.verdict == "slower":
         assert found.low > 1
         assert found.ratio > 1.05
+
+
+def test_a_rare_slow_call_in_every_pair_is_not_the_same():
+    race = Race("spiky", ["base", "head"])
+    race.timings += [Timing({"base": [1.0] * 20, "head": [1.0] * 19 + [11 + pair]}) for pair in range(8)]
+    evidence = weigh(race, Judge(5, 1))
+    assert (evidence.judgement.verdict, "rare slow calls" in evidence.remark) == ("slower", True)

@@ -1,15 +1,16 @@
-"""The pacing, on a model of a machine whose caches are cold after every switch."""
+"""Pacing and the choice of readings, on a model of a machine whose caches are cold after every switch."""
 
-import math
 import random
 import statistics
 from types import SimpleNamespace
 
 import pytest
 
-from opbench.analysis.readings import typical_slice
+from opbench.analysis.evidence import weigh
+from opbench.analysis.verdicts import Judge
 from opbench.engine.interleave import Interleaver
 from opbench.engine.pace import Effort
+from opbench.results.observations import Race
 
 COLD_EXTRA = [2.3, 0.5, 0.1, 0.03]
 """What the first calls after a switch add, in calls. Measured on a tf.function."""
@@ -19,44 +20,51 @@ class ModelSide:
     rounds = None
     single_threaded = True
 
-    def __init__(self, name, seconds, every_fifth=0.0, noise=0.0):
-        self.entrant, self.calls, self.seat = name, 0, self
+    def __init__(self, name, seconds, every_fifth=0.0, noise=0.0, cold=COLD_EXTRA):
+        self.entrant, self.calls, self.seat, self.facts = name, 0, self, {}
         self.worker = SimpleNamespace(family=lambda: [None])
-        self._seconds, self._every_fifth, self._noise = seconds, every_fifth, noise
+        self._seconds, self._every_fifth, self._noise, self._cold = seconds, every_fifth, noise, cold
         self._rng = random.Random(name)
 
     def ask(self, verb, **request):
-        return self._answer(verb, **request.get("options", {}))
+        return self._time(**request["options"]) if verb == "time" else {"pinned": True}
 
-    def _answer(self, verb, calls=0, lead_in=0):
-        if verb == "pin":
-            return {"pinned": True}
+    def _time(self, calls, lead_in, batches):
+        scale = self._seconds * self._rng.lognormvariate(0, self._noise)
         costs = [
-            1 + sum(COLD_EXTRA[index : index + 1]) + self._every_fifth * ((self.calls + index) % 5 == 0)
-            for index in range(lead_in, lead_in + calls)
+            scale
+            * (1 + sum(self._cold[index : index + 1]) + self._every_fifth * ((self.calls + index) % 5 == 0))
+            for index in range(lead_in, lead_in + calls * batches)
         ]
-        self.calls += lead_in + calls
-        return {"seconds": self._seconds * statistics.fmean(costs) * self._rng.lognormvariate(0, self._noise)}
+        self.calls += lead_in + calls * batches
+        means = [statistics.fmean(costs[start : start + calls]) for start in range(0, len(costs), calls)]
+        return {"seconds": statistics.fmean(means), "wall": statistics.fmean(means), "fastest": min(means)}
 
 
-def read(base, head):
-    reading = typical_slice(Interleaver().time([base, head], Effort(0.01, seconds=60, in_step=True)))
-    return math.log(reading["head"] / reading["base"])
+def evidence_of(base, head, pairs=7):
+    race, judge = Race("model", ["base", "head"]), Judge(5, 1)
+    for _ in range(pairs):
+        effort = Effort(0.01, seconds=60, in_step=True, long_passes=weigh(race, judge).long_passes)
+        race.timings.append(Interleaver().time([base, head], effort))
+    return weigh(race, judge)
 
 
 @pytest.mark.parametrize("seconds", [2e-5, 1e-4, 1.2e-4, 1.5e-4, 1.7e-4, 4e-4, 8e-4])
-def test_cold_calls_do_not_dilute_a_cost_paid_every_few_calls(seconds):
-    """Over pairs that each start elsewhere in the cycle, so that what is left is bias."""
-    log_ratios = []
-    for calls_so_far in range(5):
-        base, head = ModelSide("base", seconds), ModelSide("head", seconds, every_fifth=1)
-        base.calls = head.calls = calls_so_far
-        log_ratios.append(read(base, head))
-    assert statistics.median(log_ratios) == pytest.approx(0.182, abs=0.01)
+def test_neither_cold_calls_nor_fastest_batches_hide_a_cost_paid_every_few_calls(seconds):
+    evidence = evidence_of(ModelSide("base", seconds), ModelSide("head", seconds, every_fifth=1))
+    assert evidence.judgement.verdict == "slower"
+    assert evidence.ratio == pytest.approx(1.2, abs=0.012)
 
 
 def test_only_a_noisy_benchmark_gets_more_slices():
     quiet, noisy = ([ModelSide(name, 1e-4, noise=noise) for name in ("base", "head")] for noise in (0, 0.1))
-    read(*quiet)
-    assert abs(read(*noisy)) < 0.03
+    evidence_of(*quiet, pairs=1)
+    assert evidence_of(*noisy, pairs=1).ratio == pytest.approx(1, abs=0.03)
     assert noisy[0].calls == noisy[1].calls > 5 * quiet[0].calls
+
+
+@pytest.mark.parametrize(("steady", "verdict"), [(1.0, "same"), (1.3, "slower")])
+def test_long_slices_overrule_short_ones_whose_caches_never_warm(steady, verdict):
+    evidence = evidence_of(ModelSide("base", 1e-5), ModelSide("head", steady * 1e-5, cold=[1.0] * 200))
+    assert (evidence.judgement.verdict, evidence.ratio) == (verdict, pytest.approx(steady))
+    assert "from long slices" in evidence.remark

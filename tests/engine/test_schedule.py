@@ -71,3 +71,24 @@ def test_each_saved_pair_holds_what_its_processes_read():
     speeds = [lambda *_, left=left: next(left) for left in (iter(base), iter(head))]
     [row] = simulate(1, *speeds, random.Random(0)).benchmarks
     assert row.pairs[:3] == [(1.0, 1.01), (2.0, 1.99), (4.0, 4.02)]
+
+
+def test_a_head_that_is_slow_in_some_processes_is_seldom_the_same():
+    def sometimes(_, rng):
+        return (1.5 if rng.random() < 0.3 else 1) * noisy("normal")(_, rng)
+
+    one_sided = simulate(600, noisy("normal"), sometimes, random.Random(0)).benchmarks
+    assert share([one_sided], "same") <= 0.2
+    assert sum("the head was far slower" in (row.caveat or "") for row in one_sided) > 300
+
+
+def test_a_large_budget_settles_what_the_usual_pairs_cannot():
+    sides = [lambda _, rng: rng.lognormvariate(0, 0.04)] * 2
+    usual, bought = (simulate(20, *sides, random.Random(0), budget=each).benchmarks for each in (None, 1e6))
+    assert share([usual], "same") < 0.5
+    assert share([bought], "same") == 1
+
+
+def test_a_small_budget_ends_with_unsure_rows():
+    comparison = simulate(20, noisy("normal"), noisy("normal"), random.Random(0), budget=1e-9)
+    assert (comparison.complete, share([comparison.benchmarks], "unsure")) == (True, 1)

@@ -1,3 +1,6 @@
+import asyncio
+import itertools
+
 import pytest
 
 from opbench import frameworks
@@ -46,7 +49,12 @@ def handed():
 @pytest.fixture
 def _opbench_benchmark(handed):
     """Shows what `measure` hands to pytest-benchmark."""
-    return lambda *call: handed.extend(call)
+
+    def benchmark(*call):
+        handed.extend(call)
+
+    benchmark.extra_info = {}
+    return benchmark
 
 
 def test_a_synchronous_function_is_warmed_and_timed_with_no_wrapper(measure, handed):
@@ -71,3 +79,32 @@ def test_a_mix_of_frameworks_is_checked_and_awaited(measure, handed):
     measure(step, x, expected={"jax": 700, "torch": [1, 1]})
     (call,) = handed
     assert call()["jax"].is_ready()
+
+
+def test_unfinished_results_are_finished_in_every_timed_call(measure, handed):
+    done = []
+
+    class Array:
+        def block_until_ready(self):
+            done.append("array")
+
+    class Holder:
+        __slots__ = ("array",)
+
+        def __init__(self):
+            self.array = Array()
+
+    async def coroutine():
+        await asyncio.sleep(0)
+        done.append("coroutine")
+        return 7
+
+    measure(coroutine, expected=7)
+    measure(Holder)
+    measure(lambda: (done.append("generator") for _ in "x"))
+    done.clear()
+    results = [call() for call in handed]
+    assert results[0] == 7
+    assert done == ["coroutine", "array", "generator"]
+    with pytest.warns(UserWarning, match="timed unfinished work.*does not seem to end"):
+        measure(itertools.count)

@@ -17,6 +17,7 @@ from opbench.results.observations import SMALLEST_TIME, Timing
 
 # Contenders that are not in step are different code, and frameworks are slow to refill the caches.
 _OWN_LEAD_IN_SECONDS, _OWN_SLICES = 0.004, 10
+_SHIFTED_SHARE = 0.3
 
 
 class Slice(NamedTuple):
@@ -64,11 +65,14 @@ class Interleaver:
         slices: list[list[Slice]] = [[] for _ in contenders]
         with one_at_a_time(contenders, suspend=concurrent) as time_slice:
             for index in range(max(pace.slices for pace in paces)):
+                # Or a cost that every other call pays could always fall on the lead-in.
+                shift = random.random() < _SHIFTED_SHARE
                 for turn in random.sample(range(len(contenders)), len(contenders)):
                     pace = paces[turn]
                     if index < pace.slices:
                         batches = pace.batches + index % pace.lengths
-                        reply = time_slice(contenders[turn], pace.calls, pace.lead_in, batches)
+                        lead_in = pace.lead_in + (shift and pace.lead_in > 0 and batches * pace.calls == 1)
+                        reply = time_slice(contenders[turn], pace.calls, lead_in, batches)
                         slices[turn].append(Slice(*(max(reply[key], SMALLEST_TIME) for key in Slice._fields)))
         return slices
 

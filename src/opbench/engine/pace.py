@@ -93,7 +93,7 @@ def _try_out(contenders: Sequence[Contender], limit: int | None) -> tuple[float,
             seconds = min(seconds, _slowest(last))
         elif seconds < 0.5:
             # A cold call or a stall only ever adds time, so the quickest try counts.
-            for _ in range(2 if seconds < _SLOW_CALL_SECONDS else 1):
+            for _ in range(3 if seconds < _SLOW_CALL_SECONDS else 1):
                 calls = max(1, round(_SLICE_SECONDS / seconds))
                 last = [time_slice(each, calls, _lead_in(seconds)) for each in contenders]
                 seconds = min(seconds, _slowest(last))

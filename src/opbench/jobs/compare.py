@@ -132,7 +132,7 @@ class Compare:
         for race in self.races:
             spoilt = [failure for failure in race.failures.values() if failure.source == "finishing"]
             races.append(
-                Race(race.name, race.entrants, {"unfinished": spoilt[-1].reason}) if spoilt else race
+                Race(race.name, race.entrants, options={"unfinished": spoilt[-1].reason}) if spoilt else race
             )
             races += [further for further in further_races(race) if further.name not in names]
         self.races = races

@@ -53,7 +53,8 @@ class Graph:
             pending.extend((member, True) for member in self._members.get(unit, []) if is_opened)
             sure, by_name = self._edges(unit)
             pending.extend(sure)
-            for word in unit.body.words | unit.header.words:
+            # Of a test's parameters, only those that it was run with count.
+            for word in unit.body.words | (set() if "parametrize" in unit.decorators else unit.header.words):
                 mentioned.add(word)
                 pending.extend((each, True) for each in on_mention.pop(word, []))
             for each in by_name:
@@ -65,6 +66,8 @@ class Graph:
     def _find_edges(self, unit: Unit) -> tuple[list[tuple[Unit, bool]], list[Unit]]:
         """What it surely depends on, and the functions that count once their names come up."""
         project = self._project
+        if unit.kind == "import":  # whoever uses the name has looked through it already
+            return [], []
         sure = [(writer, True) for writer in self._writers.get(unit, [])]
         sure += [(unit.owner, False)] if unit.owner else []
         by_name = []

@@ -87,8 +87,6 @@ class Timing:
 class Race:
     name: str
     entrants: Sequence[Entrant]
-    options: Mapping[str, Any] = field(default_factory=dict)
-    """For opening them."""
     timings: list[Timing] = field(default_factory=list)
     """One for each replicate."""
     facts: dict[Entrant, list[Facts]] = field(default_factory=dict)
@@ -98,6 +96,8 @@ class Race:
     """Why the sides have to run in turns."""
     probes: dict[str, list[Mapping[Entrant, Any]]] = field(default_factory=dict)
     """What each kind of untimed probe answered, round by round."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """For opening the entrants."""
 
     def fact(self, entrant: Entrant, name: str) -> Any:
         return self.facts.get(entrant, [{}])[0].get(name)

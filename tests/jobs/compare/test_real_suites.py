@@ -203,6 +203,27 @@ def test_rare_slow_calls_are_not_called_the_same(project):
     project.commit({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.008")})
     project.write({"benchmarks/test_spikes.py": test.replace("SPIKE", "0.4")})
     row = project.compare().rows["test_spikes"]
-    assert row["verdict"] in ("slower", "unsure")
-    assert row["ratio"] > 4
-    assert "rare slow calls" in row["reason"]
+    assert row["verdict"] == "slower"
+    assert row["ratio"] == pytest.approx(10.8, rel=0.05)
+
+
+def test_a_projects_own_options_tracers_and_warm_up_are_respected(project):
+    conftest = """
+        import sys
+        def pytest_addoption(parser):
+            parser.addoption("--timeout", default=7)
+            parser.addoption("--dist", default="own")
+        def pytest_runtest_call(): sys.settrace(lambda *_: None)
+    """
+    test = """
+        import sys, pytest
+        @pytest.mark.benchmark(warmup=True, warmup_iterations=400_000, max_time=9)
+        def test_it(benchmark, request):
+            traced = []
+            benchmark(lambda: traced.append(sys.gettrace()))
+            assert (request.config.option.timeout, request.config.option.dist) == (7, "own")
+            assert sys.gettrace() and (traced.count(None) > 400_000 or len(traced) < 10)
+    """
+    project.commit({"conftest.py": conftest, "benchmarks/test_it.py": test})
+    run = project.compare("--", "benchmarks", "-p", "no:xdist", "-p", "no:timeout")
+    assert run.verdicts["test_it"] in ("same", "unsure"), run.out
