@@ -57,7 +57,7 @@ class _Ops:
     def lineup(self) -> None:
         self._server.send(found=msgspec.to_builtins(make_lineup(self._shelf, self._selection)))
 
-    def open(self, benchmark: str, upcoming: str | None) -> None:
+    def open(self, benchmark: str, **only_for_tests: Any) -> None:
         if benchmark not in self._prepared:
             self._prepared[benchmark] = self._prepare(Key.of(benchmark))
         prepared = self._prepared[benchmark]
