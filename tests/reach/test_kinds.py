@@ -74,9 +74,10 @@ LIBRARY = '''
 '''
 SIMPLE = "plain constant dotted default decorated table sometimes dispatch compiled words reads"
 TESTS = """
-    import pytest
+    import pkg, pytest
     from pkg import lib, looked_up
 
+    def test_twin(benchmark): benchmark(pkg.twin)
     def test_run(benchmark): benchmark(lib.Child().run)
     def test_other(benchmark): benchmark(lib.Base().other)
     def test_cached(benchmark): benchmark(lambda: (lib.cached(), lib.read_once()))
@@ -88,7 +89,8 @@ TESTS = """
     def test_by_name(benchmark, name): benchmark(getattr(looked_up, name))
 """ + "".join(f"    def test_{name}(benchmark): benchmark(lib.{name})\n" for name in SIMPLE.split())
 FILES = {
-    "pkg/__init__.py": "",
+    "pkg/__init__.py": "from pkg.twin import twin",
+    "pkg/twin.py": "def twin(): return 24",
     "pkg/lib.py": LIBRARY,
     "pkg/settings.py": "import gc\nSIZE = 1\nDEPTH = 2\ngc.set_threshold(700)\n",
     "pkg/looked_up.py": "def first(): return 1\ndef second(): return 2\n",
@@ -129,6 +131,7 @@ def head(watched):
         ("pkg/settings.py", "SIZE = 1", "SIZE = 0", "constant"),
         ("pkg/lib.py", "SIZE as", "DEPTH as", EVERYTHING),  # its module sets the collector
         ("pkg/settings.py", "DEPTH = 2", "DEPTH = 0", "dotted"),
+        ("pkg/twin.py", "24", "0", "twin"),
         ("pkg/lib.py", "11", "0", "default"),
         ("pkg/lib.py", "12", "0", "decorated"),
         ("pkg/lib.py", "@twice\n", "", "decorated"),

@@ -60,7 +60,12 @@ def touched_by(request: Request, sides: Sides, races: list[Race], on_progress: O
         return dict.fromkeys(judged.values(), for_all) if for_all else {}
     seen, start = watch(sides.launchers["head"], list(judged), sides.differing, on_progress)
     footprints = {name: found for name, found in seen.items() if isinstance(found, Footprint)}
-    changes = touched(sides.checkouts["base"], sides.checkouts["head"], sides.differing, footprints, start)
+    try:
+        changes = touched(
+            sides.checkouts["base"], sides.checkouts["head"], sides.differing, footprints, start
+        )
+    except RecursionError:
+        changes = dict.fromkeys(footprints, "any change, since the code is nested too deeply to follow")
     for name, found in seen.items():
         if isinstance(found, Failure) and found.outcome == "skipped":
             judged[name].failures[Entrant("head", name)] = found

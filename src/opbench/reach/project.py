@@ -64,9 +64,9 @@ class Project:
         }
 
     def _in_module(self, file: str, chain: Chain, seen: set[tuple[str, Chain]]) -> Iterator[Target]:
-        if (file, chain) in seen:
+        if (file, chain[:3]) in seen:  # `from .name import name` makes a chain ever longer
             return
-        seen.add((file, chain))
+        seen.add((file, chain[:3]))
         self.units(file)
         bindings = self._bindings[file]
         for unit in bindings.get(chain[0], []):

@@ -119,7 +119,7 @@ def test_a_variable_that_points_into_the_tree_is_sent_to_each_copy(project):
     [
         ("open({path!r}).read()", "in its own process"),
         (
-            "subprocess.check_output([sys.executable, '-c', f'print(open({{{path!r}!r}}).read())'])",
+            "subprocess.check_output([sys.executable, '-c', 'print(open(%r).read())' % {path!r}])",
             "in a child",
         ),
     ],

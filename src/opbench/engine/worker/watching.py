@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cProfile
+import gc
 import inspect
 import os
 import sys
@@ -47,6 +48,7 @@ class Watcher:
         self._differing = {os.path.realpath(Path(root, file)): file for file in differing}
         self._listed = {str(Path(path).parent): file for path, file in self._differing.items()}
         self._known_modules: set[str] = set()
+        gc.set_threshold(200_000, 50, 100)  # nothing is timed here, and it slows imports by a sixth
         self._begin()
         sys.addaudithook(self._on_event)
         if sys.version_info < (3, 12):  # from then on, cProfile sees every thread
