@@ -25,7 +25,7 @@ class Watched:
         launcher = Launcher("head", standalone_worker(sys.executable, folder), self.head, folder, 100, job)
         with fresh_replicates([launcher], 1) as [replicate]:
             names = list(replicate["head"].catalog().benchmarks)
-        self.footprints, self.start = watch(launcher, names, list(data), lambda step: None)
+        self.footprints, self.start = watch(launcher, names, list(data), [], lambda step: None)
         assert names
         assert all(isinstance(each, Footprint) for each in self.footprints.values()), self.footprints
 

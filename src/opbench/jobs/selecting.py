@@ -58,7 +58,10 @@ def touched_by(request: Request, sides: Sides, races: list[Race], on_progress: O
         for_all = f"{built[0]}, which --build may use"
     if for_all or not sides.differing or not judged:
         return dict.fromkeys(judged.values(), for_all) if for_all else {}
-    seen, start = watch(sides.launchers["head"], list(judged), sides.differing, on_progress)
+    one_sided = [
+        f for f in sides.differing if not all((root / f).exists() for root in sides.checkouts.values())
+    ]
+    seen, start = watch(sides.launchers["head"], list(judged), sides.differing, one_sided, on_progress)
     footprints = {name: found for name, found in seen.items() if isinstance(found, Footprint)}
     try:
         changes = touched(

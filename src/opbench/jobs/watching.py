@@ -19,11 +19,15 @@ _FEWEST_FOR_TWO = 8
 
 
 def watch(
-    launcher: Launcher, benchmarks: Sequence[str], differing: Sequence[str], on_progress: OnProgress
+    launcher: Launcher,
+    benchmarks: Sequence[str],
+    differing: Sequence[str],
+    one_sided: Sequence[str],
+    on_progress: OnProgress,
 ) -> tuple[dict[str, Footprint | Failure], Footprint]:
     """Each benchmark's footprint, or why it has none, and the footprint of starting."""
     places = launcher.places
-    launcher = replace(launcher, job={**launcher.job, "watch": list(differing), "guarded_files": None})
+    launcher = replace(launcher, job={**launcher.job, "watch": [differing, one_sided], "guarded_files": None})
     left = deque(benchmarks)
     found: dict[str, Footprint | Failure] = {}
 

@@ -37,7 +37,7 @@ def serve_tests(server: Server, job: dict[str, Any]) -> None:
     from .tests import Tests
 
     server.probes.update(memory=measure_memory, causes=partial(profile_functions, root=job["checkout"]))
-    watcher = Watcher(job["checkout"], job["watch"]) if "watch" in job else None
+    watcher = Watcher(job["checkout"], *job["watch"]) if "watch" in job else None
     Tests(server, job, own_code, watcher).collect(job["pytest_args"], job)
 
 

@@ -25,6 +25,7 @@ _MACHINERY = (
     "_pytest.assertion",
     "_pytest.pathlib",
 )
+_LISTERS = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 _TOOLS = (
     "torch._inductor",
     "torch._dynamo",
@@ -43,10 +44,11 @@ class _Profile(cProfile.Profile):
 
 
 class Watcher:
-    def __init__(self, root: str, differing: Iterable[str]) -> None:
+    def __init__(self, root: str, differing: Iterable[str], one_sided: Iterable[str]) -> None:
+        """`one_sided` are those of the `differing` files that only one side has, which a listing shows."""
         self._root = os.path.join(root, "")  # noqa: PTH118
         self._differing = {os.path.realpath(Path(root, file)): file for file in differing}
-        self._listed = {str(Path(path).parent): file for path, file in self._differing.items()}
+        self._listed = {os.path.realpath(Path(root, file).parent): file for file in one_sided}
         self._known_modules: set[str] = set()
         gc.set_threshold(200_000, 50, 100)  # nothing is timed here, and it slows imports by a sixth
         self._begin()
@@ -107,9 +109,17 @@ class Watcher:
         elif (event == "open" or event in _LISTINGS) and isinstance(arguments[0], (str, bytes, os.PathLike)):
             path = os.path.realpath(os.fsdecode(arguments[0]).replace("\0", ""))
             file = (self._differing if event == "open" else self._listed).get(path)
-            stack = self._callers(_MACHINERY) if file else None
-            if file and stack is not None and (stack or not (event in _LISTINGS or file.endswith(".py"))):
-                self._opened += [] if (file, stack) in self._opened else [(file, stack)]
+            if not file:
+                return
+            is_source, is_listing = file.endswith(".py"), event != "open"
+            stack = self._callers(_MACHINERY + _LISTERS * is_listing + _TOOLS * is_source)
+            # pytest itself lists folders and reads source. A data file that it reads may be a setting.
+            if (
+                stack is not None
+                and (stack or not (is_listing or is_source))
+                and (file, stack) not in self._opened
+            ):
+                self._opened.append((file, stack))
 
     def _callers(self, excused: tuple[str, ...]) -> list[tuple[str, int]] | None:
         """The project's lines on the stack. None when the event is the doing of an excused module."""
