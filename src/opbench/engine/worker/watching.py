@@ -26,14 +26,7 @@ _MACHINERY = (
     "_pytest.pathlib",
 )
 _LISTERS = ("importlib.metadata", "importlib_metadata", "pkg_resources")
-_TOOLS = (
-    "torch._inductor",
-    "torch._dynamo",
-    "torch.utils.cpp_extension",
-    "triton",
-    "ctypes.util",
-    "platform",
-)
+_TOOLS = ("torch._", "torch.fx", "torch.jit", "torch.utils.cpp_ext", "triton", "ctypes.util", "platform")
 _EXERCISE_SECONDS, _FEWEST_CALLS, _MOST_SECONDS = 0.01, 20, 0.5
 
 
