@@ -1,7 +1,9 @@
 # Runs the pull request's code, so its token is read-only. comment.yml posts the results.
 name: Benchmarks
 
-on: pull_request
+on:
+  pull_request:
+    types: [opened, synchronize, reopened, labeled, unlabeled] # a label can accept a slowdown
 
 permissions:
   contents: read
@@ -26,7 +28,8 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.11"
-      - run: python -m pip install -c constraints.txt -e '.[all]'
+      # PyPI's torch would bring gigabytes of CUDA libraries.
+      - run: pipx run uv pip install --system --torch-backend cpu -c constraints.txt -e '.[all]'
       - uses: ./.github/actions/measure
         with:
           shard: ${{ matrix.shard }}
@@ -37,6 +40,15 @@ jobs:
     if: vars.OPBENCH_GPU_RUNNER != '' && github.event.pull_request.head.repo.full_name == github.repository
     runs-on: ${{ vars.OPBENCH_GPU_RUNNER }}
     timeout-minutes: 120
+    # An environment each, since TensorFlow's wheels are for CUDA 12 and torch's for CUDA 13.
+    strategy:
+      fail-fast: false
+      max-parallel: 1
+      matrix:
+        include:
+          - {framework: torch, cuda: torch}
+          - {framework: jax, cuda: "jax[cuda13]"}
+          - {framework: tensorflow, cuda: "tensorflow[and-cuda]"}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -45,34 +57,29 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.11"
-      - run: python -m pip install -c constraints.txt -e '.[all]' 'jax[cuda12]' 'tensorflow[and-cuda]'
+      - name: Install, apart from what earlier jobs left on this runner
+        env:
+          FRAMEWORK: ${{ matrix.framework }}
+          CUDA: ${{ matrix.cuda }}
+        run: |
+          python -m venv "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install -c constraints.txt -e ".[$FRAMEWORK]" "$CUDA"
+          echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
       - uses: ./.github/actions/measure
         with:
-          pytest-args: benchmarks --opbench-device gpu
+          name: gpu-${{ matrix.framework }}
+          pytest-args: benchmarks --opbench-device gpu --opbench-framework ${{ matrix.framework }}
 
-  summary:
+  # The job to make required. It always runs, because GitHub takes a skipped job for a pass.
+  check:
     needs: [cpu, gpu]
-    if: ${{ !cancelled() }}
+    if: always()
     runs-on: ubuntu-latest
     timeout-minutes: 10
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+      - uses: ./.github/actions/check
         with:
-          python-version: "3.11"
-      - run: python -m pip install -c constraints.txt .
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        with:
-          pattern: opbench-*
-          merge-multiple: true
-          path: results
-      - run: |
-          opbench report results/*.json --format markdown >> "$GITHUB_STEP_SUMMARY"
-          opbench report results/*.json --format html -o report.html
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
-        with:
-          name: full-report
-          path: report.html
-          overwrite: true
+          jobs: ${{ join(needs.*.result, ' ') }}

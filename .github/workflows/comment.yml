@@ -14,7 +14,8 @@ concurrency:
 
 jobs:
   comment:
-    if: contains(fromJSON('["success", "failure"]'), github.event.workflow_run.conclusion)
+    # Also after a run that was stopped, or its pull request would keep the verdicts of an earlier one.
+    if: contains(fromJSON('["success", "failure", "cancelled", "timed_out"]'), github.event.workflow_run.conclusion)
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:

@@ -4,10 +4,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from opbench.cli import main
 from opbench.github import client
 from opbench.github.comments import MARKER
+from opbench.github.labels import accepted_patterns, label_for
+from opbench.results.policy import matches
 
 SAMPLE = Path(__file__).parents[1] / "results" / "samples" / "comparison-1.json"
 BOT = "github-actions[bot]"
@@ -23,7 +27,7 @@ def waits(monkeypatch):
 @pytest.fixture
 def comment(monkeypatch, capsys):
     def comment(*options, file=SAMPLE, expect=0):
-        monkeypatch.setattr("sys.argv", ["opbench", "comment", str(file), *options])
+        monkeypatch.setattr("sys.argv", ["opbench", "comment", *([str(file)] if file else []), *options])
         with pytest.raises(SystemExit) as stop:
             main()
         [line] = "".join(capsys.readouterr()).splitlines()
@@ -192,3 +196,42 @@ def test_a_job_that_failed_before_uploading_is_named(
 def test_a_missing_certificate_file_is_named(comment, monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent.pem"))
     assert "SSL_CERT_FILE" in comment("--pr", "7", expect=2)
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "words"),
+    [("cancelled", "was cancelled"), ("timed_out", "time limit"), ("failure", "failed")],
+)
+@pytest.mark.parametrize("content", [None, "{truncated"])
+def test_a_run_without_results_replaces_the_earlier_all_clear(
+    server, comment, set_event, fork_run, tmp_path, conclusion, words, content
+):
+    server.add_comment(BOT, f"{MARKER}\n0 slower")
+    server.add_pull(7, "measured")
+    set_event(workflow_run=fork_run | {"conclusion": conclusion})
+    (tmp_path / "left.json").write_text(content or "")
+    comment(file=content and tmp_path / "left.json")
+    [posted] = server.comments
+    assert words in posted["body"]
+    assert "0 slower" not in posted["body"]
+
+
+def test_the_results_of_a_cancelled_run_are_called_incomplete(server, comment, set_event, fork_run):
+    server.add_pull(7, "measured")
+    set_event(workflow_run=fork_run | {"conclusion": "cancelled"})
+    comment()
+    assert "the run is incomplete.**\n\nThe run was cancelled" in server.comments[0]["body"]
+
+
+def test_no_file_and_no_run_is_bad_usage(server, comment):
+    assert "Name the files" in comment("--pr", "7", file=None, expect=2)
+    assert server.requests == []
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=80))
+def test_the_suggested_label_fits_and_accepts_its_benchmark(name):
+    label = label_for(f"benchmarks/test_a.py::{name}")
+    [pattern] = accepted_patterns(["bug", "opbench-accepted", "opbench-accept:", label])
+    assert len(label) <= 50
+    assert matches(pattern, f"benchmarks/test_a.py::{name}")

@@ -4,13 +4,16 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import sysconfig
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 yaml = pytest.importorskip("yaml")
 DOT_GITHUB = Path(__file__).parents[2] / ".github"
+SETTINGS = "[tool.opbench]\nthreshold = 100"
 BENCHMARKS = """
 import ops
 
@@ -22,34 +25,88 @@ def test_untouched(benchmark):
 """
 
 
-def play(action, step_name, folder, **environment):
-    steps = yaml.safe_load((DOT_GITHUB / "actions" / action / "action.yml").read_text())["runs"]["steps"]
-    [step] = [step for step in steps if step.get("name") == step_name]
-    environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
-    environment = os.environ | environment
-    assert step["env"].keys() <= environment.keys()
-    command = ["bash", "-eo", "pipefail", "-c", step["run"]]
-    return subprocess.run(command, cwd=folder, env=environment).returncode
+class Runner:
+    """Runs the scripts of an action or a job in order, with their inputs, outputs and folders."""
+
+    def __init__(self, temp):
+        self.temp, self.summary, self.values = temp, temp / "summary.md", {}
+
+    def play(self, action, checkout, **inputs):
+        folder = DOT_GITHUB / "actions" / action
+        definition = yaml.safe_load((folder / "action.yml").read_text())
+        given = {name: each.get("default") for name, each in definition["inputs"].items()}
+        given |= {name.replace("_", "-"): value for name, value in inputs.items()}
+        assert given.keys() == definition["inputs"].keys()
+        self.values = {"github.job": "cpu", "github.token": os.environ["GITHUB_TOKEN"]}
+        self.values |= {f"inputs.{name}": self.expand(value) for name, value in given.items()}
+        # The others would install opbench, which is here already.
+        steps = [step for step in definition["runs"]["steps"] if step.get("name") != "Install opbench"]
+        return max(
+            self.run(step, checkout, GITHUB_ACTION_PATH=str(folder)) for step in steps if "run" in step
+        )
+
+    def run(self, step, checkout, **environment):
+        output = self.temp / "output"
+        output.write_text("")
+        environment |= {name: self.expand(value) for name, value in step.get("env", {}).items()}
+        environment |= {
+            "RUNNER_TEMP": self.temp,
+            "GITHUB_OUTPUT": output,
+            "GITHUB_STEP_SUMMARY": self.summary,
+        }
+        environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+        folder = checkout / self.expand(step.get("working-directory", "."))
+        done = subprocess.run(
+            ["bash", "-eo", "pipefail", "-c", step["run"]], cwd=folder, env=os.environ | environment
+        )
+        for name, _, value in (line.partition("=") for line in output.read_text().splitlines()):
+            self.values[f"steps.{step['id']}.outputs.{name}"] = value
+        return done.returncode
+
+    def expand(self, text):
+        return re.sub(r"\$\{\{ (\S+) }}", lambda found: self.values.get(found[1], ""), text)
+
+    def download_artifacts(self):
+        (self.temp / "opbench-results").mkdir(exist_ok=True)
+        for path in self.temp.glob("opbench-*.json"):
+            path.replace(self.temp / "opbench-results" / path.name)
+        self.summary.unlink(missing_ok=True)
+
+
+@pytest.fixture
+def runner(tmp_path):
+    if not shutil.which("bash"):
+        pytest.skip("needs bash")
+    return Runner(tmp_path)
+
+
+def git_in(folder, *arguments):
+    settings = ["-c", "user.name=T", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=false"]
+    return subprocess.check_output(["git", *settings, *arguments], cwd=folder, text=True).strip()
 
 
 def check_out_a_pull_request(tmp_path):
     """A clone of depth 2 at the merge of a regression into a branch that has moved on."""
     origin, clone = tmp_path / "origin", tmp_path / "clone"
-    (origin / "benchmarks").mkdir(parents=True)
-
-    def git(*arguments):
-        settings = ["-c", "user.name=T", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=false"]
-        return subprocess.check_output(["git", *settings, *arguments], cwd=origin, text=True).strip()
+    (origin / "app/benchmarks").mkdir(parents=True)
+    git = partial(git_in, origin)
 
     def commit(files):
         for name, text in files.items():
-            (origin / name).write_text(text)
+            (origin / "app" / name).write_text(text)
         git("add", ".")
         git("commit", "-m", "change")
         return git("rev-parse", "HEAD")
 
     git("init", "-b", "release")
-    commit({"ops.py": "COUNT = 1000", "conftest.py": "", "benchmarks/test_ops.py": BENCHMARKS})
+    commit(
+        {
+            "ops.py": "COUNT = 1000",
+            "pyproject.toml": SETTINGS,
+            "conftest.py": "",
+            "benchmarks/test_ops.py": BENCHMARKS,
+        }
+    )
     git("switch", "-c", "topic")
     head = commit({"ops.py": "COUNT = 20000"})
     git("switch", "release")
@@ -60,35 +117,76 @@ def check_out_a_pull_request(tmp_path):
     return clone, base, head
 
 
-@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
-def test_from_a_merge_commit_to_the_comment(tmp_path, server, set_event, fork_run):
+def test_from_a_merge_commit_to_the_comment_and_through_a_label(
+    tmp_path, runner, server, set_event, fork_run, monkeypatch
+):
     clone, base, head = check_out_a_pull_request(tmp_path)
-    results = tmp_path / "opbench-results"
-    results.mkdir()
-
-    def measure(shard, fail):
-        inputs = {"PYTEST_ARGS": "benchmarks\n-k 'not absent'\n", "THRESHOLD": "100", "NAME": "cpu"}
-        runner = {"RUNNER_TEMP": str(results), "GITHUB_OUTPUT": str(tmp_path / "output")}
-        return play("measure", "Compare", clone, SHARD=shard, FAIL_ON_REGRESSION=fail, **inputs, **runner)
-
-    assert measure("1/1", fail="true") == 1
-    (results / "opbench-cpu-1-of-1.json").unlink()
-    assert [measure(shard, fail="false") for shard in ["1/2", "2/2"]] == [0, 0]
+    monkeypatch.setenv("GITHUB_EVENT_NAME", "pull_request")
+    set_event(pull_request={"number": 7, "labels": [{"name": "bug"}]})
+    measure = partial(runner.play, "measure", clone, working_directory="app", changed="true")
+    selection = "benchmarks\n-k 'not absent'\n"
+    assert [measure(shard=shard, pytest_args=selection) for shard in ["1/2", "2/2"]] == [0, 0]
+    runner.download_artifacts()
+    assert runner.play("check", tmp_path, jobs="success skipped") == 1
+    summary = runner.summary.read_text()
 
     server.add_pull(7, head)
     set_event(workflow_run=fork_run | {"head_sha": head})
-    summary = tmp_path / "summary.md"
-    assert (
-        play("comment", "Comment", tmp_path, RUNNER_TEMP=str(tmp_path), GITHUB_STEP_SUMMARY=str(summary)) == 0
-    )
+    assert runner.play("comment", tmp_path) == 0
     [posted] = server.comments
-    assert "| slower | `benchmarks/test_ops.py::test_changed` |" in posted["body"]
-    assert "test_untouched" in posted["body"]
+    assert "| slower | `benchmarks/test_ops.py::test_changed`" in posted["body"]
+    assert "1 does not run the changed code" in posted["body"]
     assert f"opbench compare {base[:12]} --threshold 100 -- " in posted["body"]
     assert "incomplete" not in posted["body"]
     assert "git fetch origin pull/7/merge" in posted["body"]
     assert "-k 'not absent'" in posted["body"]
-    assert all(line in posted["body"] for line in summary.read_text().splitlines())
+    assert all(line in posted["body"] for line in summary.splitlines())
+
+    shutil.rmtree(tmp_path / "opbench-results")
+    labels = [re.search("such as `(.*?)`", posted["body"])[1], "opbench-accept: $(touch ran); `touch ran`"]
+    set_event(pull_request={"number": 7, "labels": [{"name": label} for label in labels]})
+    build = f"echo built >> '{tmp_path}/builds'"
+    inputs = {
+        "python": sys.executable,
+        "build": build,
+        "budget": "300",
+        "pytest_args": "-k changed benchmarks",
+    }
+    assert measure(fail_on_regression="true", **inputs) == 0
+    assert (tmp_path / "builds").read_text().split() == ["built", "built"]
+    assert "1 slower (1 accepted)" in runner.summary.read_text()
+    assert "$(touch ran)" in runner.summary.read_text()
+    assert not list(tmp_path.rglob("ran"))
+    runner.download_artifacts()
+    assert [runner.play("check", tmp_path, jobs=jobs) for jobs in ["success", "success cancelled"]] == [0, 3]
+
+
+def test_a_cancelled_run_that_uploaded_nothing_fails_the_check_and_says_so(
+    tmp_path, runner, server, set_event, fork_run
+):
+    server.add_pull(7, "measured")
+    set_event(workflow_run=fork_run | {"conclusion": "cancelled"})
+    assert (runner.play("check", tmp_path, jobs="cancelled"), runner.play("comment", tmp_path)) == (3, 0)
+    assert "was cancelled" in server.comments[0]["body"]
+
+
+def test_the_weekly_history_starts_from_the_last_tag_or_else_50_commits_back(tmp_path, runner):
+    steps = yaml.safe_load((DOT_GITHUB / "workflows/history.yml").read_text())["jobs"]["history"]["steps"]
+    git = partial(git_in, tmp_path)
+    git("init")
+
+    def start_after(commits):
+        for _ in range(commits):
+            git("commit", "--allow-empty", "-m", "change")
+        assert runner.run(next(step for step in steps if step.get("id") == "start"), tmp_path) == 0
+        return runner.values.get("steps.start.outputs.from")
+
+    assert start_after(1) is None
+    assert start_after(2) == git("rev-parse", "HEAD~2")
+    assert start_after(50) == git("rev-parse", "HEAD~50")
+    git("tag", "v1", "HEAD~3")
+    git("tag", "v2")
+    assert start_after(0) == "v1"
 
 
 def test_actions_are_pinned_by_commit():

@@ -33,5 +33,7 @@ runs:
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
       run: |
-        opbench comment "$RUNNER_TEMP"/opbench-results/*.json
-        opbench report "$RUNNER_TEMP"/opbench-results/*.json --format markdown >> "$GITHUB_STEP_SUMMARY"
+        shopt -s nullglob
+        results=("$RUNNER_TEMP"/opbench-results/*.json)
+        opbench comment "${results[@]}"
+        [[ ${#results[@]} == 0 ]] || opbench report "${results[@]}" --format markdown >> "$GITHUB_STEP_SUMMARY"

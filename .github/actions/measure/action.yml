@@ -1,15 +1,31 @@
 name: opbench measure
 description: >-
-  Compares a pull request's benchmarks with its base, and uploads the result for the comment action.
+  Compares a pull request's benchmarks with its base, and uploads the result for the other actions.
   Check out with fetch-depth 2 and install the project first.
 
+# An empty input leaves the choice to [tool.opbench] in pyproject.toml.
 inputs:
   pytest-args:
     description: What to measure, quoted as in a shell.
-    default: benchmarks
+    default: ""
   threshold:
     description: The smallest change worth reporting, in percent.
-    default: "5"
+    default: ""
+  changed:
+    description: Whether to time only the benchmarks that the change can reach, as true or false.
+    default: ""
+  budget:
+    description: The seconds to spend.
+    default: ""
+  build:
+    description: A shell command that builds the project inside each side's copy.
+    default: ""
+  python:
+    description: The interpreter that has the project, pytest and pytest-benchmark. It may be as old as 3.8.
+    default: ""
+  working-directory:
+    description: The project's folder in the checkout.
+    default: .
   shard:
     description: This job's share of the benchmarks, as K/N.
     default: 1/1
@@ -23,16 +39,52 @@ inputs:
 runs:
   using: composite
   steps:
-    - name: Install opbench, unless the project did
+    # opbench needs Python 3.11. Where the project's is older, or named, opbench lives apart from it.
+    - name: Find the project's interpreter
+      id: project
       shell: bash
-      run: command -v opbench || python -m pip install "$GITHUB_ACTION_PATH/../../.."
+      env:
+        PYTHON: ${{ inputs.python }}
+      run: |
+        if [[ -z $PYTHON ]] && ! python -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+          PYTHON=python
+        fi
+        printf 'python=%s\n' "$PYTHON" >> "$GITHUB_OUTPUT"
+
+    - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+      id: spare
+      if: steps.project.outputs.python != ''
+      with:
+        python-version: "3.12"
+        update-environment: false
+
+    - name: Install opbench, unless the project did
+      id: opbench
+      shell: bash
+      env:
+        SPARE_PYTHON: ${{ steps.spare.outputs.python-path }}
+      run: |
+        python=python
+        if [[ -n $SPARE_PYTHON ]]; then
+          "$SPARE_PYTHON" -I -m venv "$RUNNER_TEMP/opbench-venv"
+          python="$RUNNER_TEMP/opbench-venv/bin/python"
+          [[ -e $python ]] || python="$RUNNER_TEMP/opbench-venv/Scripts/python"
+        fi
+        "$python" -P -c 'import opbench' 2>/dev/null || "$python" -P -m pip install "$GITHUB_ACTION_PATH/../../.."
+        printf 'python=%s\n' "$python" >> "$GITHUB_OUTPUT"
 
     - name: Compare
       id: compare
       shell: bash
+      working-directory: ${{ inputs.working-directory }}
       env:
+        OPBENCH_PYTHON: ${{ steps.opbench.outputs.python }}
+        PROJECT_PYTHON: ${{ steps.project.outputs.python }}
         PYTEST_ARGS: ${{ inputs.pytest-args }}
         THRESHOLD: ${{ inputs.threshold }}
+        CHANGED: ${{ inputs.changed }}
+        BUDGET: ${{ inputs.budget }}
+        BUILD: ${{ inputs.build }}
         SHARD: ${{ inputs.shard }}
         NAME: ${{ inputs.name }}
         FAIL_ON_REGRESSION: ${{ inputs.fail-on-regression }}
@@ -41,8 +93,23 @@ runs:
         name="opbench-$NAME-${SHARD/\//-of-}"
         result="$RUNNER_TEMP/$name.json"
         printf 'name=%s\nresult=%s\n' "$name" "$result" >> "$GITHUB_OUTPUT"
+        options=(--shard "$SHARD" --json "$result")
+        [[ -z $THRESHOLD ]] || options+=(--threshold "$THRESHOLD")
+        [[ -z $BUDGET ]] || options+=(--budget "$BUDGET")
+        [[ -z $BUILD ]] || options+=(--build "$BUILD")
+        [[ -z $PROJECT_PYTHON ]] || options+=(--base-python "$PROJECT_PYTHON" --head-python "$PROJECT_PYTHON")
+        case $CHANGED in
+          true | True | TRUE) options+=(--changed) ;;
+          false | False | FALSE) options+=(--all) ;;
+          "") ;;
+          *) echo "::error::The input 'changed' must be true or false."; exit 2 ;;
+        esac
+        accepted=$("$OPBENCH_PYTHON" -P -m opbench.github.labels)
+        while IFS=$'\r' read -r pattern; do
+          [[ -z $pattern ]] || options+=("--accept=$pattern")
+        done <<< "$accepted"
         eval "set -- ${PYTEST_ARGS//$'\n'/ }"
-        opbench compare 'HEAD^1' --threshold "$THRESHOLD" --shard "$SHARD" --json "$result" -- "$@" && exit
+        "$OPBENCH_PYTHON" -P -m opbench compare 'HEAD^1' "${options[@]}" -- "$@" && exit
         status=$?
         [[ $status == 1 && -s $result && $FAIL_ON_REGRESSION != true ]] || exit "$status"
 
@@ -60,5 +127,7 @@ runs:
       if: ${{ !cancelled() && steps.compare.outputs.result && inputs.shard == '1/1' }}
       shell: bash
       env:
+        OPBENCH_PYTHON: ${{ steps.opbench.outputs.python }}
         RESULT: ${{ steps.compare.outputs.result }}
-      run: opbench report "$RESULT" --format markdown >> "$GITHUB_STEP_SUMMARY"
+      run: |
+        "$OPBENCH_PYTHON" -P -m opbench report "$RESULT" --format markdown >> "$GITHUB_STEP_SUMMARY"

@@ -90,7 +90,7 @@ def _nothing_compared(comparison: Comparison) -> Decision | None:
     }.get(first.verdict, f"{was} not timed before the run ended")
     return Decision(
         Exit.INCOMPLETE,
-        f"Nothing was compared: {count} of {len(rows)} {fate}. If that is intended, pass --accept PATTERN.",
+        f"Nothing was compared: {count} of {len(rows)} {fate}. If that is intended, --accept lets it pass.",
     )
 
 

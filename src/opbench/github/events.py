@@ -19,12 +19,17 @@ class _Head(Struct):
     repo: _Repository | None = None  # null once a fork is deleted
 
 
+class _Label(Struct):
+    name: str
+
+
 class _PullRequest(Struct):
     number: int
     head: _Head | None = None
+    labels: list[_Label] = []
 
 
-class _WorkflowRun(Struct):
+class WorkflowRun(Struct):
     head_sha: str
     head_branch: str | None = None
     head_repository: _Repository | None = None
@@ -35,7 +40,7 @@ class _WorkflowRun(Struct):
 
 class Event(Struct):
     pull_request: _PullRequest | None = None
-    workflow_run: _WorkflowRun | None = None
+    workflow_run: WorkflowRun | None = None
 
 
 def read_event(environment: Mapping[str, str]) -> Event:
@@ -61,7 +66,7 @@ def current_pull_request(github: GitHub, event: Event) -> int | None:
     return measured.number
 
 
-def _find_by_head(github: GitHub, run: _WorkflowRun) -> int | None:
+def _find_by_head(github: GitHub, run: WorkflowRun) -> int | None:
     """Asks by branch, since the event lists no pull requests for a fork."""
     if run.event != "pull_request" or not run.head_repository or not run.head_branch:
         return None

@@ -1,0 +1,68 @@
+"""What the bot's comment says, beyond the report itself."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from msgspec import structs
+
+from opbench.analysis.gate import Exit, decide, regressions
+from opbench.github.events import WorkflowRun
+from opbench.github.labels import LABEL, label_for
+from opbench.reports.comparison import comparison_document
+from opbench.reports.markdown import markdown_text
+from opbench.reports.markup import inline_code, inline_text
+from opbench.results.records import Comparison
+from opbench.results.text import printable
+
+# GitHub calls a run cancelled when one of its jobs reaches its time limit.
+_STOPS = {"cancelled": "was cancelled, or reached its time limit", "timed_out": "reached its time limit"}
+
+
+def message_for(comparison: Comparison, number: int, run: WorkflowRun | None) -> str:
+    stop = _STOPS.get(run.conclusion or "") if run else None
+    if stop:  # the files of the jobs that did finish may look whole
+        comparison = structs.replace(comparison, complete=False, interrupted=True)
+    document = comparison_document(comparison)
+    document = replace(
+        document,
+        summary=[f"The run {stop}, so these are only some of its results."] * bool(stop) + document.summary,
+        advice=[*_advice(comparison)],
+        notes=[*document.notes, *(_notes(comparison, number, run) if run else [])],
+    )
+    return markdown_text(document, run.html_url if run else None)
+
+
+def message_without_results(run: WorkflowRun, problem: str | None) -> str:
+    fate = _STOPS.get(run.conclusion or "", "ended" if run.conclusion == "success" else "failed")
+    where = f"[the run]({run.html_url})" if run.html_url else "the run"
+    lines = [
+        f"**No verdicts for {inline_text(run.head_sha[:12])}: the benchmark run {fate}.**",
+        f"Its results cannot be read: {inline_text(problem)}" if problem else "It uploaded no results.",
+        f"Look at the log of {where}, then run it again.",
+    ]
+    return "\n\n".join(lines) + "\n"
+
+
+def _advice(comparison: Comparison) -> Iterator[str]:
+    if failing := regressions(comparison):
+        worst = max(failing, key=lambda row: row.ratio or 0)
+        example = inline_code(printable(label_for(worst.id)))
+        yield (
+            f"If this is intended, a maintainer can accept it by adding the label `{LABEL}` to the pull "
+            f"request. A label with a pattern, such as {example}, accepts only the benchmarks that match."
+        )
+    elif (decision := decide(comparison)).why and decision.code == Exit.INCOMPLETE:
+        yield f"A maintainer can let this through by adding the label `{LABEL}` to the pull request."
+
+
+def _notes(comparison: Comparison, number: int, run: WorkflowRun) -> Iterator[str]:
+    """What the workflow's run shows, and its result files cannot."""
+    if run.conclusion == "failure" and comparison.complete:
+        cause = ", for what is shown here or another cause" if decide(comparison).code else ""
+        yield f"A job of this run failed{cause}. If it uploaded nothing, its benchmarks are missing here."
+    is_merged = comparison.head and comparison.head.commit not in (None, run.head_sha)
+    if is_merged and any(row.verdict in ("slower", "faster") for row in comparison.benchmarks):
+        yield (
+            f"The head is {run.head_sha[:12]} merged into the base. To reproduce a row, first run: "
+            f"git fetch origin pull/{number}/merge && git switch --detach FETCH_HEAD"
+        )
