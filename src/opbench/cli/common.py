@@ -13,7 +13,7 @@ from opbench.jobs import values
 from opbench.reports import print_result
 from opbench.results.files import check_writable
 from opbench.results.keeping import Keeper
-from opbench.results.records import Comparison, Result
+from opbench.results.records import Comparison, History, Result
 from opbench.results.text import printable
 
 T = TypeVar("T")
@@ -70,6 +70,8 @@ def deliver(result: Result, keeper: Keeper, show: Callable[[Any], None] = print_
 
 def exit_code(result: Result) -> int:
     """Also says why, where the rows do not."""
+    if isinstance(result, History) and result.complete:
+        result = result.overall
     if not isinstance(result, Comparison):
         return Exit.PASSED if result.complete else Exit.INCOMPLETE
     code, why = decide(result)

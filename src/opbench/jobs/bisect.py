@@ -1,4 +1,4 @@
-"""Finds the commit that slowed some benchmarks, by paired comparisons."""
+"""Finds the commit that made some benchmarks slower or faster, by paired comparisons."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,20 +11,21 @@ from opbench.jobs.compare import compare
 from opbench.jobs.request import Request
 from opbench.jobs.running import Audience
 from opbench.results.keeping import Keeper
-from opbench.results.records import Comparison
+from opbench.results.records import Comparison, Row
 
 State = Literal["good", "bad", "broken", "unsure"]
+Direction = Literal["slower", "faster"]
 
 
 class Step(NamedTuple):
     state: State
     why: str
-    slower: frozenset[str] = frozenset()
+    moved: frozenset[str] = frozenset()
 
 
 @dataclass
 class Search:
-    """The slowdown lies in `commits[good + 1 : bad + 1]`, which narrows as commits are judged."""
+    """The change lies in `commits[good + 1 : bad + 1]`, which narrows as commits are judged."""
 
     commits: Sequence[Revision]
     good: int
@@ -55,16 +56,20 @@ def measure(request: Request, on_progress: OnProgress) -> Comparison:
     return comparison
 
 
-def judge_commit(ends: Request, commit: Revision, on_progress: OnProgress) -> Step:
+def has_stayed(row: Row, direction: Direction) -> bool:
+    """Whether it is known not to have moved that way."""
+    return row.untouched or (row.verdict in ("same", "slower", "faster") and row.verdict != direction)
+
+
+def judge_commit(ends: Request, commit: Revision, direction: Direction, on_progress: OnProgress) -> Step:
     """Compares a commit with the good end on the benchmarks in `ends.only`, and says why it is as it is."""
     try:
-        rows = measure(replace(ends, head=commit), on_progress).benchmarks
+        rows = measure(replace(ends, head=commit, examines=False), on_progress).benchmarks
     except UsageError as error:  # it does not build or collect
         return Step("broken", str(error))
-    if slower := [row for row in rows if row.verdict == "slower"]:
-        why = f"{max(row.ratio or 0 for row in slower):.2f}× the good commit's time"
-        return Step("bad", why, frozenset(row.id for row in slower))
-    if all(row.verdict in ("same", "faster") for row in rows):
-        return Step("good", "no slower than the good commit")
-    doubt = next(row for row in rows if row.verdict not in ("same", "faster"))
-    return Step("unsure" if doubt.verdict == "unsure" else "broken", doubt.reason or doubt.verdict)
+    if moved := [row for row in rows if row.verdict == direction]:
+        furthest = (max if direction == "slower" else min)(row.ratio or 1 for row in moved)
+        return Step("bad", f"{furthest:.2f}× the good commit's time", frozenset(row.id for row in moved))
+    if doubt := next((row for row in rows if not has_stayed(row, direction)), None):
+        return Step("unsure" if doubt.verdict == "unsure" else "broken", doubt.reason or doubt.verdict)
+    return Step("good", f"no {direction} than the good commit")

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from rich.console import Console
 
 from opbench.reports.comparison import comparison_document
+from opbench.reports.history import history_document
 from opbench.reports.markdown import markdown_text
 from opbench.reports.model import Document
 from opbench.reports.spreadsheet import csv_text
 from opbench.reports.terminal import terminal_text
-from opbench.results.records import Comparison, Result
+from opbench.results.records import Comparison, History, Result
 
 _FILE_WIDTH = 120
 
@@ -20,6 +21,8 @@ _FILE_WIDTH = 120
 def build_document(result: Result) -> Document:
     if isinstance(result, Comparison):
         return comparison_document(result)
+    if isinstance(result, History):
+        return history_document(result)
     from opbench.reports.ranking import ranking_document
 
     return ranking_document(result)

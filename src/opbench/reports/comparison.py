@@ -49,7 +49,7 @@ def comparison_document(comparison: Comparison) -> Document:
         sections=[Section(title, _tables(comparison, part)) for title, part in devices if part],
         data=data_table(comparison.benchmarks),
         notes=notes(comparison),
-        facts=_facts(comparison),
+        facts=facts_of(comparison),
         command=reproduce_command(comparison, flagged[0]) if flagged and comparison.paired else None,
     )
 
@@ -123,7 +123,7 @@ def _skip_counts(rows: list[Row]) -> list[str]:
     return [f"{count} skipped: {reason}" for reason, count in reasons.most_common()]
 
 
-def _facts(comparison: Comparison) -> list[tuple[str, str]]:
+def facts_of(comparison: Comparison) -> list[tuple[str, str]]:
     sources = [("Base", comparison.base), ("Head", comparison.head)]
     facts = [(label, _describe(source)) for label, source in sources if source]
     if comparison.threshold is not None:

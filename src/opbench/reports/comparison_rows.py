@@ -18,7 +18,7 @@ from opbench.reports.units import (
 from opbench.results.policy import Policy
 from opbench.results.records import Cause, Memory, Row
 
-TONES: dict[str, Tone] = {"slower": "bad", "failed": "bad", "faster": "good", "unsure": "doubtful"}
+_TONES: dict[str, Tone] = {"slower": "bad", "failed": "bad", "faster": "good", "unsure": "doubtful"}
 _CSV_FIELDS = ["id", "verdict", "base", "head", "ratio", "low", "high", "device", "side", "reason"]
 _OUTPUT_LINES = 15
 _MOST_NAMED_FOR_ONE_ERROR = 5
@@ -32,7 +32,7 @@ def columns_of(rows: list[Row]) -> list[Column]:
 
 
 def line_of(row: Row, columns: list[Column], policy: Policy) -> Line:
-    tone = TONES.get(row.verdict)
+    tone = _TONES.get(row.verdict)
     change = f"{format_change(row.ratio)} ({format_ratio(row.ratio)})"
     interval = f"{format_change(row.low)} to {format_change(row.high)}"
     format_time = format_reading if row.timer else format_seconds

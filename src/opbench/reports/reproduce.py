@@ -21,6 +21,20 @@ def reproduce_command(comparison: Comparison, row: Row) -> str:
         words.append(base.commit[:12])
     if head and head.commit and not head.dirty and head.label != WORKING_TREE:
         words += ["--head", head.commit[:12]]
+    if row.memory and row.memory.changed and comparison.policy.memory_threshold is not None:
+        words += ["--memory-threshold", f"{comparison.policy.memory_threshold:g}"]
+    return shlex.join([*words, *_selection(comparison, row)])
+
+
+def bisect_command(comparison: Comparison, row: Row, span: tuple[str, str], is_faster: bool) -> str:
+    """Finds the commit of a step between two commits of a history."""
+    words = ["opbench", "bisect", *(commit[:12].lstrip("-") for commit in span), *["--faster"] * is_faster]
+    return shlex.join([*words, *_selection(comparison, row)])
+
+
+def _selection(comparison: Comparison, row: Row) -> list[str]:
+    base, head = comparison.base, comparison.head
+    words = []
     for option, source in [("--base-python", base), ("--head-python", head)]:
         if source and source.executable:
             words += [option, source.executable]
@@ -29,10 +43,8 @@ def reproduce_command(comparison: Comparison, row: Row) -> str:
         words += ["--build", "YOUR_BUILD_COMMAND"]
     if comparison.threshold:
         words += ["--threshold", f"{comparison.threshold:g}"]
-    if row.memory and row.memory.changed and comparison.policy.memory_threshold is not None:
-        words += ["--memory-threshold", f"{comparison.policy.memory_threshold:g}"]
     options = dict.fromkeys(_own_options(comparison.pytest_args, row))
-    return shlex.join([*words, "--", selector_of(row.id), *_markers(comparison.pytest_args), *options])
+    return [*words, "--", selector_of(row.id), *_markers(comparison.pytest_args), *options]
 
 
 def selector_of(benchmark: str) -> str:

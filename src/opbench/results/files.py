@@ -8,7 +8,7 @@ import msgspec
 
 from opbench.errors import UsageError
 from opbench.results.rankings import Ranking
-from opbench.results.records import Comparison, Result
+from opbench.results.records import Comparison, History, Result
 from opbench.results.storage import MIB, check_writable, load_json, validate, write_text
 
 __all__ = ["SIZE_LIMIT", "check_writable", "read_result", "write_result"]
@@ -30,6 +30,8 @@ def read_result(path: Path, limit: int = SIZE_LIMIT) -> Result:
     _check_header(loaded, path)
     if loaded["kind"] == "ranking":
         return validate(loaded, Ranking, path, _EXPECTED)
+    if loaded["kind"] == "history":
+        return validate(loaded, History, path, _EXPECTED)
     comparison = validate(loaded, Comparison, path, _EXPECTED)
     # The records default these for the code that builds them; a file must spell them out.
     for index, row in enumerate(loaded["benchmarks"]):

@@ -1,5 +1,6 @@
-"""What a comparison holds. These classes are also the schema of its file."""
+"""What a comparison and a history hold. These classes are also the schema of their files."""
 
+from collections.abc import Sized
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -11,6 +12,7 @@ from opbench.results.rankings import Ranking
 Verdict = Literal["slower", "faster", "same", "unsure", "added", "removed", "skipped", "failed"]
 DEFAULT_THRESHOLD = 5.0
 SideName = Literal["base", "head"]
+Shape = Literal["steady", "step", "creep", "unsure"]
 
 
 class Cause(Struct, kw_only=True):
@@ -130,4 +132,80 @@ class Comparison(Struct, kw_only=True, tag_field="kind", tag="comparison"):
         return self.shard is not None and self.shard.count > 1
 
 
-Result = Comparison | Ranking
+class Jump(Struct, kw_only=True):
+    """A step in a history. It came after one of its commits and by another, which are given as indices."""
+
+    after: Annotated[int, Meta(ge=0)]
+    by: Annotated[int, Meta(ge=1)]
+    ratio: Quantity
+
+
+class Trend(Struct, kw_only=True):
+    """One benchmark of a history. Its lists have an entry for each commit, and ratios are to the first."""
+
+    id: str
+    verdict: Verdict
+    """Of the last commit against the first."""
+    shape: Shape
+    ratios: list[Quantity | None]
+    lows: list[Quantity | None]
+    highs: list[Quantity | None]
+    steps: list[Jump] = []
+    readings: list[list[Quantity]] = []
+    """What each process pair gave for the ratio. The numbers above follow from these."""
+    untouched: list[int] = []
+    """The commits that `--changed` did not time, since it runs the same code as at the one before."""
+
+
+class History(Struct, kw_only=True, tag_field="kind", tag="history"):
+    format: Literal[1] = 1
+    commits: Annotated[list[str], Meta(min_length=2)]
+    benchmarks: list[Trend]
+    complete: bool = True
+    """False after an interruption."""
+    subjects: list[str] = []
+    positions: list[int] = []
+    """How many first-parent commits each is after the first."""
+    visited: list[int] = []
+    """The commits that a resumed run need not measure again."""
+    gaps: dict[str, str] = {}
+    """By commit, why it has no ratios or lacks some."""
+    changed: bool = False
+    ends: Comparison | None = None
+    """The last commit against the first."""
+    notes: list[str] = []
+    seconds: Quantity | None = None
+
+    def __post_init__(self) -> None:
+        count = len(self.commits)
+        required = [each for trend in self.benchmarks for each in (trend.ratios, trend.lows, trend.highs)]
+        optional: list[Sized] = [
+            self.subjects,
+            self.positions,
+            *(trend.readings for trend in self.benchmarks),
+        ]
+        if any(len(each) != count for each in required) or any(
+            len(each) not in (0, count) for each in optional
+        ):
+            raise ValueError(f"a list does not have one entry for each of the {count} commits")
+        steps = [step for trend in self.benchmarks for step in trend.steps]
+        if any(not step.after < step.by < count for step in steps):
+            raise ValueError("a step is not among the commits")
+
+    @property
+    def overall(self) -> Comparison:
+        """`ends`, or as much of it as the required fields say."""
+        rows = [
+            Row(
+                id=each.id,
+                verdict=each.verdict,
+                ratio=each.ratios[-1],
+                low=each.lows[-1],
+                high=each.highs[-1],
+            )
+            for each in self.benchmarks
+        ]
+        return self.ends or Comparison(paired=True, complete=self.complete, benchmarks=rows)
+
+
+Result = Comparison | Ranking | History

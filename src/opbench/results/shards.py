@@ -57,7 +57,8 @@ def read_merged(paths: Sequence[Path], limit: int = SIZE_LIMIT) -> Result:
         elif len(paths) == 1:
             return result
         else:
-            raise UsageError(f"{path} is a ranking, and only comparisons merge. Report it on its own.")
+            kind = type(result).__name__.lower()
+            raise UsageError(f"{path} is a {kind}, and only comparisons merge. Report it on its own.")
     return _merge(files)
 
 

@@ -27,6 +27,7 @@ def test_it_steps_over_a_broken_commit_to_the_culprit(project, library):
     run = project.run("opbench", "bisect", "HEAD~5", "HEAD", "--threshold=300")
     assert run.code == 1
     assert f"The first slower commit is {culprit[:10]} Slow it" in run.out
+    assert "src/mylib/__init__.py:1 work adds" in run.out.partition("Against the last good commit")[2]
     assert project.git("status", "--porcelain", "--branch") == "## main\n M b.txt"
 
 
@@ -62,3 +63,12 @@ def test_a_benchmark_that_a_later_commit_slowed_is_not_blamed_on_the_first(proje
     run = project.run("opbench", "bisect", "HEAD~2", "HEAD", "--threshold=300")
     assert "Slow one\nIt slows:\n  benchmarks/test_work.py::test_work\n" in run.out
     assert run.out.endswith("on their own:\n  benchmarks/test_other.py::test_other\n")
+
+
+def test_it_finds_a_speed_up_and_passes_commits_that_cannot_reach_the_benchmark(project, library):
+    project.commit({"README.md": "words"})
+    culprit = project.commit({LIBRARY: library(10)}, "Speed it up")
+    run = project.run("opbench", "bisect", "HEAD~2", "HEAD", "--threshold=300", "--faster", "--changed")
+    assert run.code == 0
+    assert f"The first faster commit is {culprit[:10]} Speed it up" in run.out
+    assert "work saves" in run.out

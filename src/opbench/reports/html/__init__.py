@@ -9,10 +9,12 @@ import jinja2
 
 from opbench.reports import build_document
 from opbench.reports.html.comparison_chart import forest_charts
+from opbench.reports.html.drawing import Chart
+from opbench.reports.html.history_charts import history_charts
 from opbench.reports.html.ranking_charts import ranking_charts
 from opbench.reports.model import Cell, Column, Document, Line, Table
 from opbench.results.rankings import Ranking
-from opbench.results.records import Result
+from opbench.results.records import History, Result
 from opbench.results.text import printable
 
 
@@ -25,14 +27,20 @@ def render_html(result: Result) -> str:
     )
     environment.filters["printable"] = printable
     return environment.from_string((files / "page.html.jinja").read_text(encoding="utf-8")).render(
-        kind="ranking" if isinstance(result, Ranking) else "comparison",
+        kind=type(result).__name__.lower(),
         document=replace(document, notes=[*document.summary, *document.notes]),
-        charts=ranking_charts(result) if isinstance(result, Ranking) else forest_charts(result),
+        charts=_charts(result),
         table=_one_table(document, title_column="Op" if isinstance(result, Ranking) else None),
         style=(files / "page.css").read_text(encoding="utf-8"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _charts(result: Result) -> list[Chart]:
+    if isinstance(result, Ranking):
+        return ranking_charts(result)
+    return history_charts(result) if isinstance(result, History) else forest_charts(result)
 
 
 def _one_table(document: Document, title_column: str | None) -> Table:

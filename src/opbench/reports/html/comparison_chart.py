@@ -2,6 +2,7 @@
 
 import math
 
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from opbench.reports.html.drawing import INK, MUTED, Chart, drawing, label, log_ticks, to_svg
@@ -42,14 +43,7 @@ def forest_charts(comparison: Comparison) -> list[Chart]:
         axes.set_yticks(range(len(rows)), [label(row.id.rpartition("::")[2], 52) for row in rows])
         changes = axes.secondary_yaxis("right")
         changes.set_yticks(range(len(rows)), [format_change(row.ratio) for row in rows], color=INK)
-        if right / left > 8:
-            log_ticks(axes.xaxis, right / left, lambda ratio: f"{ratio:g}×")
-        else:
-            ticks = [tick for tick in MaxNLocator(8).tick_values(left, right) if left <= tick <= right]
-            axes.set_xticks(
-                ticks, [f"{round((tick - 1) * 100, 2):+g}%".replace("+0%", "0") for tick in ticks]
-            )
-            axes.xaxis.set_minor_locator(NullLocator())
+        change_ticks(axes, left, right)
         axes.set_xlabel("head against base: left is faster, right is slower")
         axes.grid(axis="x")
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(_STYLES))
@@ -59,6 +53,15 @@ def forest_charts(comparison: Comparison) -> list[Chart]:
         if len(rows) < len(measured):
             caption += f" These are the {len(rows)} largest changes of {len(measured)}; the table has all."
         return [Chart("Change in time per call", caption, to_svg(axes))]
+
+
+def change_ticks(axes: Axes, left: float, right: float) -> None:
+    if right / left > 8:
+        log_ticks(axes.xaxis, right / left, lambda ratio: f"{ratio:g}×")
+    else:
+        ticks = [tick for tick in MaxNLocator(8).tick_values(left, right) if left <= tick <= right]
+        axes.set_xticks(ticks, [f"{round((tick - 1) * 100, 2):+g}%".replace("+0%", "0") for tick in ticks])
+        axes.xaxis.set_minor_locator(NullLocator())
 
 
 def _ratio(row: Row) -> float:
