@@ -47,6 +47,8 @@ def _failed(race: Race) -> Row:
     )
     row = Row(id=race.name, verdict=failure.outcome, reason=failure.reason, side=cast(SideName, entrant.side))
     row.output = failure.output if failure.outcome == "failed" else None
+    is_on_head_alone = entrant.side == "head" and len(race.entrants) > len(race.failures) == 1
+    row.newly_skipped = failure.outcome == "skipped" and is_on_head_alone
     return row
 
 

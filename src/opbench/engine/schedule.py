@@ -57,7 +57,8 @@ class Schedule:
                 start_up = time.monotonic() - started
                 self._run_heats(heats, replicates, number, started)
                 self._draft()
-                heats = self._plan.heats() if self._seconds_left() > start_up else []
+                heats = self._plan.heats()
+                heats = heats if self._seconds_left() > start_up else []
                 self._run_probes(self._plan.probes(is_last=not heats), replicates[0])
             if not heats:
                 return

@@ -21,7 +21,7 @@ from opbench.jobs.request import Request
 from opbench.jobs.running import Audience, run_job
 from opbench.jobs.selecting import build_hint, further_races, is_mismatched, races_for, touched_by
 from opbench.jobs.sides import Sides, prepare_sides
-from opbench.results.observations import Catalog, Failure, Race
+from opbench.results.observations import Catalog, Race
 from opbench.results.records import Comparison, Row, Shard, Source
 from opbench.results.shards import selection_digest, shard_of
 
@@ -48,7 +48,7 @@ class Compare:
         self._base = self._head = Catalog()
         self._shard = request.shard
         self._other_tests = request.sibling_tests
-        self._touched: dict[str, str] | None = None
+        self._touched: dict[str, str | None] | None = None
 
     def launchers(self, scratch: Path) -> Sequence[Launcher]:
         self._sides = prepare_sides(self._request, scratch, self._on_progress)
@@ -63,9 +63,6 @@ class Compare:
             self._shard = Shard(index=shard.index, count=shard.count, selection=digest)
             self.races = [race for race in races if shard_of(race.name, shard.count) == shard.index]
             self._other_tests += len(races) - len(self.races)
-        for race in self.races:
-            if race.name in request.known_skips and race.entrants[-1].side == "head":
-                race.failures[race.entrants[-1]] = Failure("skipped", request.known_skips[race.name])
         if request.changed:
             changes = touched_by(request, self._sides, self.races, self._on_progress)
             self._touched = {race.name: change for race, change in changes.items()}

@@ -14,7 +14,7 @@ from opbench.jobs.request import Request
 from opbench.jobs.sides import Sides
 from opbench.jobs.watching import watch
 from opbench.reach.touched import NATIVE_SOURCES, beyond_prose, touched, touching_everything
-from opbench.results.observations import Catalog, Entrant, Failure, Footprint, Race
+from opbench.results.observations import Catalog, Failure, Footprint, Race
 
 
 def races_for(request: Request, sides: Sides, base: Catalog, head: Catalog) -> list[Race]:
@@ -48,33 +48,37 @@ def build_hint(request: Request, sides: Sides) -> str | None:
     return None
 
 
-def touched_by(request: Request, sides: Sides, races: list[Race], on_progress: OnProgress) -> dict[Race, str]:
-    """The change that can reach each race that one can. Also records the skips that watching meets."""
+def touched_by(
+    request: Request, sides: Sides, races: list[Race], on_progress: OnProgress
+) -> dict[Race, str | None]:
+    """The races to run, each with the change that can reach it. One that skips runs to show where."""
     judged = {race.entrants[-1].benchmark: race for race in races if is_judged(race)}
-    for_all = touching_everything(sides.differing)
-    if request.compares_environments:
-        for_all = "the interpreter"
-    elif request.build and (built := beyond_prose(sides.differing)):
-        for_all = f"{built[0]}, which --build may use"
-    if for_all or not sides.differing or not judged:
-        return dict.fromkeys(judged.values(), for_all) if for_all else {}
-    one_sided = [
-        f for f in sides.differing if not all((root / f).exists() for root in sides.checkouts.values())
-    ]
-    seen, start = watch(sides.launchers["head"], list(judged), sides.differing, one_sided, on_progress)
-    footprints = {name: found for name, found in seen.items() if isinstance(found, Footprint)}
-    try:
-        changes = touched(
-            sides.checkouts["base"], sides.checkouts["head"], sides.differing, footprints, start
-        )
-    except RecursionError:
-        changes = dict.fromkeys(footprints, "any change, since the code is nested too deeply to follow")
-    for name, found in seen.items():
-        if isinstance(found, Failure) and found.outcome == "skipped":
-            judged[name].failures[Entrant("head", name)] = found
-        elif isinstance(found, Failure):
-            changes[name] = "any change, since it failed while it was watched"
+    if for_all := _touching_all(request, sides):
+        return dict.fromkeys(judged.values(), for_all)
+    changes: dict[str, str | None] = {name: None for name in judged if name in request.known_skips}
+    if sides.differing and (unknown := [name for name in judged if name not in changes]):
+        base, head = sides.checkouts.values()
+        one_sided = [file for file in sides.differing if (base / file).exists() != (head / file).exists()]
+        seen, start = watch(sides.launchers["head"], unknown, sides.differing, one_sided, on_progress)
+        footprints = {name: found for name, found in seen.items() if isinstance(found, Footprint)}
+        try:
+            changes |= touched(base, head, sides.differing, footprints, start)
+        except RecursionError:
+            changes |= dict.fromkeys(footprints, "any change, since the code is nested too deeply to follow")
+        for name, found in seen.items():
+            if isinstance(found, Failure):
+                changes[name] = (
+                    "any change, since it failed while watched" if found.outcome == "failed" else None
+                )
     return {judged[name]: change for name, change in changes.items()}
+
+
+def _touching_all(request: Request, sides: Sides) -> str | None:
+    if request.compares_environments:
+        return "the interpreter"
+    if request.build and (built := beyond_prose(sides.differing)):
+        return f"{built[0]}, which --build may use"
+    return touching_everything(sides.differing)
 
 
 def further_races(race: Race) -> Iterator[Race]:

@@ -81,7 +81,7 @@ def _variables_for(checkout: Path, root: Path, differing: list[str]) -> dict[str
         leads_there = real in changed and real.is_relative_to(root)
         return str(checkout / real.relative_to(root)) if leads_there else found[0]
 
-    paths = re.compile(r"(?:[A-Za-z]:[\\/][^;]*)" if os.name == "nt" else r"/[^:;,?]*")
+    paths = re.compile(r"(?:[A-Za-z]:[\\/][^;]*)" if os.name == "nt" else r"/(?!/)[^:;,?]*")
     redirected = {name: paths.sub(redirect, value) for name, value in os.environ.items()}
     return {name: value for name, value in redirected.items() if value != os.environ[name]}
 

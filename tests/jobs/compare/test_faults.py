@@ -59,7 +59,7 @@ def test_a_fault_costs_only_its_benchmark(project, broken_side, code):
 @pytest.mark.parametrize("file", ["src/mylib/__init__.py", "benchmarks/conftest.py"])
 def test_a_side_that_cannot_be_imported_has_failed_and_has_removed_nothing(project, library, file):
     project.commit({file: "import nonesuch"})
-    for sides, side, code in [(["HEAD~"], "head", 3), (["HEAD", "--head", "HEAD~"], "base", 0)]:
+    for sides, side, code in [(["HEAD~"], "head", 3), (["HEAD", "--head", "HEAD~"], "base", 3)]:
         run = project.compare(*sides)
         assert (run.code, run.verdicts) == (code, {"test_work": "failed"})
         assert run.rows["test_work"]["side"] == side
@@ -68,9 +68,9 @@ def test_a_side_that_cannot_be_imported_has_failed_and_has_removed_nothing(proje
 
 def test_skipping_everything_is_an_error(project):
     project.commit({"benchmarks/test_a.py": "import pytest\ndef test_a(benchmark): pytest.skip('no GPU')"})
-    run = project.compare()
+    run = project.compare("--shard=1/1")
     assert run.code == 2
-    assert "no GPU" in run.err
+    assert "no GPU" in run.err + run.out
 
 
 @pytest.fixture

@@ -8,7 +8,9 @@ from typing import Any
 
 import pytest
 
-_MENTIONS = {"benchmark", "BenchmarkFixture", "_benchmarksession"}
+_INTERNALS = {"BenchmarkFixture", "_benchmarksession"}
+# Beside "benchmark", which alone may be anyone's, as in `cudnn.benchmark`.
+_WAYS_TO_THE_FIXTURE = {"plugin", "pytest_benchmark", "unwrap", "__wrapped__"}
 MARKER_ONLY = (
     "it has the benchmark marker but not the fixture; "
     "such tests are timed whole where pytest-codspeed is installed"
@@ -42,5 +44,7 @@ def functions_of(item: pytest.Item) -> list[Any]:
 def _mentions_it(code: CodeType) -> bool:
     if "getfixturevalue" in code.co_names and {"benchmark", "measure"} & set(map(str, code.co_consts)):
         return True
+    if "benchmark" in code.co_names and _WAYS_TO_THE_FIXTURE.intersection(code.co_names):
+        return True
     inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return not _MENTIONS.isdisjoint(code.co_names) or any(map(_mentions_it, inner))
+    return not _INTERNALS.isdisjoint(code.co_names) or any(map(_mentions_it, inner))
