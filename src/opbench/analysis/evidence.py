@@ -26,6 +26,8 @@ class Evidence:
     remark: str | None = None
     long_passes: int = 0
     """How many passes of long slices the next pair should add."""
+    precision: float = 0
+    """The standard error that the next pair's reading should reach."""
 
     @property
     def ratio(self) -> float | None:
@@ -43,7 +45,9 @@ def weigh(race: Race, judge: Judge) -> Evidence:
         evidence = _against_long_slices(evidence, race, judge)
     most_doubtful = short if evidence.timings is not race.timings else evidence.log_ratios
     ratio = math.exp(statistics.median(most_doubtful)) if most_doubtful else 1
-    return replace(evidence, is_spent=judge.is_spent(most_doubtful, ratio))
+    # A large change shows through coarse readings. What is still open late needs finer ones.
+    precision = max(judge.threshold / 100 / 5, abs(math.log(ratio)) / 6) / (1 if len(short) < 6 else 2)
+    return replace(evidence, is_spent=judge.is_spent(most_doubtful, ratio), precision=precision)
 
 
 def _fairest(race: Race, timings: Sequence[Timing], judge: Judge) -> list[float]:

@@ -32,7 +32,7 @@ def typical(values: Sequence[float]) -> float:
 
 def standard_error(values: Sequence[float]) -> float:
     """Roughly that of `typical`, from the quartiles. Infinite when there are too few values to tell."""
-    if len(values) < 8:
+    if len(values) < 5:
         return math.inf
     lower, _, upper = statistics.quantiles(values)
     return (upper - lower) / 1.2 / math.sqrt(len(values))

@@ -64,7 +64,7 @@ class Compare:
             self.races = [race for race in races if shard_of(race.name, shard.count) == shard.index]
             self._other_tests += len(races) - len(self.races)
         if request.changed:
-            changes = touched_by(request, self._sides, self.races, self._on_progress)
+            changes = touched_by(request, self._sides, self._head, self.races, self._on_progress)
             self._touched = {race.name: change for race, change in changes.items()}
 
     def heats(self) -> Sequence[Heat]:
@@ -75,13 +75,8 @@ class Compare:
                 evidence = weigh(race, judge)
                 is_spent = evidence.is_spent or len(race.timings) == self._request.most_pairs
                 if evidence.judgement.verdict == "unsure" and not is_spent:
-                    # What has come this far needs finer readings more than it needs more of them.
-                    precision = judge.threshold / 100 / (5 if len(race.timings) < 6 else 10)
-                    heats.append(
-                        Heat(
-                            race, race.entrants, Effort(precision, _MOST_SECONDS, True, evidence.long_passes)
-                        )
-                    )
+                    effort = Effort(evidence.precision, _MOST_SECONDS, True, evidence.long_passes)
+                    heats.append(Heat(race, race.entrants, effort))
             elif [each.side for each in race.entrants] == ["head"] and not race.timings and not race.failures:
                 heats.append(
                     Heat(race, race.entrants, Effort(1, 0, in_step=True))

@@ -49,7 +49,7 @@ def build_hint(request: Request, sides: Sides) -> str | None:
 
 
 def touched_by(
-    request: Request, sides: Sides, races: list[Race], on_progress: OnProgress
+    request: Request, sides: Sides, catalog: Catalog, races: list[Race], on_progress: OnProgress
 ) -> dict[Race, str | None]:
     """The races to run, each with the change that can reach it. One that skips runs to show where."""
     judged = {race.entrants[-1].benchmark: race for race in races if is_judged(race)}
@@ -57,6 +57,9 @@ def touched_by(
         return dict.fromkeys(judged.values(), for_all)
     changes: dict[str, str | None] = {name: None for name in judged if name in request.known_skips}
     if sides.differing and (unknown := [name for name in judged if name not in changes]):
+        if not catalog.shares_fixtures:
+            # Tests with like parameters tend to import alike, so that neither watcher imports everything.
+            unknown.sort(key=lambda name: name.partition("[")[2].partition("-")[0])
         base, head = sides.checkouts.values()
         one_sided = [file for file in sides.differing if (base / file).exists() != (head / file).exists()]
         seen, start = watch(sides.launchers["head"], unknown, sides.differing, one_sided, on_progress)

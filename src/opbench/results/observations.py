@@ -34,6 +34,8 @@ class Catalog:
     """Each id, with a digest of its file."""
     places: dict[str, str] = field(default_factory=dict)
     """For each id, another that has its number among its test's parameters in their stead."""
+    shares_fixtures: bool = False
+    """Whether running the benchmarks out of order would set fixtures up again."""
     deselected_by: str | None = None
     uncollected: dict[str, Failure] = field(default_factory=dict)
     """By the id of the file or folder. The empty id is the whole suite."""

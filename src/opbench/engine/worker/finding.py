@@ -31,14 +31,23 @@ def is_marked(item: pytest.Item) -> bool:
     )
 
 
+def shares_fixtures(item: pytest.Item) -> bool:
+    """Whether a fixture that it uses lasts for a class, a module or a package."""
+    return any(each.scope not in ("function", "session") for each in _fixtures_of(item))
+
+
 def has_codspeed() -> bool:
     return importlib.util.find_spec("pytest_codspeed") is not None
 
 
 def functions_of(item: pytest.Item) -> list[Any]:
     """The test's own, and its fixtures'."""
-    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).values()
-    return [getattr(item, "function", None), *(each.func for stack in definitions for each in stack)]
+    return [getattr(item, "function", None), *(each.func for each in _fixtures_of(item))]
+
+
+def _fixtures_of(item: pytest.Item) -> list[Any]:
+    stacks = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).values()
+    return [definition for stack in stacks for definition in stack]
 
 
 def _mentions_it(code: CodeType) -> bool:

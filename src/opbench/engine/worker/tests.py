@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 
 from .collecting import Collector, failure_of
-from .finding import MARKER_ONLY, functions_of, has_codspeed, is_marked, may_time_itself
+from .finding import MARKER_ONLY, functions_of, has_codspeed, is_marked, may_time_itself, shares_fixtures
 from .fixture import serve_freely, take_over
 from .imports import OwnCode, shadowed_packages
 from .server import Server
@@ -107,6 +107,7 @@ class Tests(Collector):
         return {
             "benchmarks": {name: digests[item.path] for name, item in items.items()},
             "places": {name: self._places.get(item, name) for name, item in items.items()},
+            "shares_fixtures": any(map(shares_fixtures, items.values())),
             "deselected_by": _deselection(config) if self._deselected else None,
             "uncollected": self.uncollected,
             "missing": self._missing,
