@@ -67,8 +67,10 @@ def _nothing_compared(comparison: Comparison) -> Decision | None:
     rows = comparison.benchmarks
     if any(map(was_compared, rows)):
         return None
-    if not comparison.paired and all(row.verdict in ("added", "removed") for row in rows):
-        return Decision(Exit.BAD_INPUT, "Nothing was compared: no benchmark is in both files.")
+    if not comparison.paired:
+        is_disjoint = all(row.verdict in ("added", "removed") for row in rows)
+        why = "no benchmark is in both files" if is_disjoint else "no benchmark has one clear partner"
+        return Decision(Exit.BAD_INPUT, f"Nothing was compared: {why}.")
     if not rows and not comparison.is_partial:
         return Decision(Exit.INCOMPLETE, "Nothing was compared: the result holds no benchmark.")
     if all(map(_is_skipped_on_head, rows)) and not comparison.is_partial:

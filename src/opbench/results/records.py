@@ -72,7 +72,7 @@ class Row(Struct, kw_only=True):
     """Largest first."""
     memory: Memory | None = None
     newly_skipped: bool = False
-    """On a row that the head skips and the base does not."""
+    """On a row that the head skips and the base does not. Only `--min-judged` finds that out."""
     accepted: bool = False
     """Whether `--accept` matched."""
 

@@ -32,3 +32,16 @@ def test_a_broken_base_is_incomplete_and_its_error_is_printed_once(project, libr
     assert (run.code, set(run.verdicts.values())) == (3, {"failed"})
     assert "Nothing was compared: 10 of 10 failed on the base" in run.err
     assert (run.out + run.err).count("on the base: ModuleNotFoundError") == 1
+
+
+def test_a_skip_that_the_change_adds_counts_against_the_share_that_was_judged(project, library):
+    tests = """
+        import pytest
+        def test_old(benchmark): pytest.skip()
+        def test_new(benchmark): benchmark(int)
+    """
+    project.commit({"benchmarks/test_skips.py": tests})
+    project.write({"benchmarks/test_skips.py": tests.replace("benchmark(int)", "pytest.skip()")})
+    run = project.compare("--min-judged", "60")
+    assert run.code == 3
+    assert " of 2 were judged" in run.err
