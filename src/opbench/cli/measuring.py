@@ -42,8 +42,6 @@ class SuiteCommand(click.Command):
         return [*super().collect_usage_pieces(ctx), "[-- PYTEST_ARGS]"]
 
 
-_seconds = seconds
-
 _Command = Callable[..., Any]
 _SUITE_OPTIONS = [
     threshold_option,

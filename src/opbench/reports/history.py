@@ -32,7 +32,7 @@ def history_document(history: History) -> Document:
     overall = history.overall
     rows = {row.id: row for row in overall.benchmarks}
     trends = by_size(history)
-    columns = [*_ROW_COLUMNS, Column("Shape"), Column("History")]
+    columns = [*_ROW_COLUMNS, Column("Shape"), Column("History", "sketch")]
     tables = []
     for priority, (group, prominence) in enumerate(_GROUPS.items()):
         members = [trend for trend in trends if _group(trend) == group]

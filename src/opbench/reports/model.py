@@ -23,8 +23,8 @@ class Cell:
 @dataclass(frozen=True)
 class Column:
     title: str
-    kind: Literal["text", "number", "id"] = "text"
-    """Numbers align right. Ids are set as code and never wrapped."""
+    kind: Literal["text", "number", "id", "sketch"] = "text"
+    """Numbers align right. Ids are set as code and never wrapped. A page has charts in place of sketches."""
 
 
 @dataclass(frozen=True)

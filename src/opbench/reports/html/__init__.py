@@ -53,6 +53,7 @@ def _one_table(document: Document, title_column: str | None) -> Table:
     ]
     widest_first = sorted(tables, key=lambda table: -len(table.columns))
     columns = list(dict.fromkeys(column for table in widest_first for column in table.columns))
+    columns = [column for column in columns if column.kind != "sketch"]
     lines = []
     for table in tables:
         for line in table.lines:

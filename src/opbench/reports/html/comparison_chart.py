@@ -59,8 +59,9 @@ def change_ticks(axes: Axes, left: float, right: float) -> None:
     if right / left > 8:
         log_ticks(axes.xaxis, right / left, lambda ratio: f"{ratio:g}×")
     else:
-        ticks = [tick for tick in MaxNLocator(8).tick_values(left, right) if left <= tick <= right]
-        axes.set_xticks(ticks, [f"{round((tick - 1) * 100, 2):+g}%".replace("+0%", "0") for tick in ticks])
+        changes = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(left - 1, right - 1)
+        ticks = [1 + change for change in changes if left <= 1 + change <= right]
+        axes.set_xticks(ticks, [f"{round((t - 1) * 100, 2):+g}%".replace("+0%", "0") for t in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
 
 

@@ -42,7 +42,7 @@ def _chart(history: History, trend: Trend) -> Chart:
         axes.plot(course, range(count), color="#8c959f", linewidth=0.8)
         axes.hlines(list(timed), lows, highs, INK, linewidth=1.2)
         axes.plot(list(timed.values()), list(timed), "o", color=INK, markersize=4)
-        axes.set_yticks(labelled, [clip(commit_name(history, index), 60) for index in labelled], ha="left")
+        axes.set_yticks(labelled, [clip(commit_name(history, index), 56) for index in labelled], ha="left")
         axes.tick_params(axis="y", pad=300)
         for index, text in zip(labelled, axes.get_yticklabels(), strict=True):
             text.set_color(INK if index in culprits else MUTED)
