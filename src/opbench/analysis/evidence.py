@@ -46,7 +46,7 @@ def weigh(race: Race, judge: Judge) -> Evidence:
     most_doubtful = short if evidence.timings is not race.timings else evidence.log_ratios
     ratio = math.exp(statistics.median(most_doubtful)) if most_doubtful else 1
     # A large change shows through coarse readings. What is still open late needs finer ones.
-    precision = max(judge.threshold / 100 / 5, abs(math.log(ratio)) / 6) / (1 if len(short) < 6 else 2)
+    precision = max(judge.threshold / 100 / 4, abs(math.log(ratio)) / 6) / (1 if len(short) < 6 else 2)
     return replace(evidence, is_spent=judge.is_spent(most_doubtful, ratio), precision=precision)
 
 

@@ -21,8 +21,8 @@ _LOOKS_FOR_FINE_THRESHOLDS = {0: 0.012, 2: 0.012, 6: 0.012, 10: 0.01, 18: 0.008}
 _BOUGHT_LOOKS = dict.fromkeys((10, 18, 26, 42, 58, 90, 122, 186, 250), 0.0004)
 # Code that is half as slow again in 30% of processes shows that in six pairs, seven times in eight.
 _SLOW_PROCESS, _FEWEST_PAIRS_FOR_SAME = 50, 6
-# One process in this many may be far off on one side only, as happens to any code.
-_PAIRS_FOR_A_STRAY = 12
+# One process in this many may be off by this percentage on one side only, as happens to any code.
+_PAIRS_FOR_A_STRAY, _STRAY = 12, 20
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Judge:
 
     def strays(self, log_ratios: Sequence[float]) -> tuple[int, int]:
         """In how many pairs the base, and in how many the head, was far slower than the other."""
-        far = math.log1p(max(self.threshold, min(max(2 * self.threshold, 10), 35)) / 100)
+        far = math.log1p(max(self.threshold, _STRAY) / 100)
         return sum(each < -far for each in log_ratios), sum(each > far for each in log_ratios)
 
     def is_lopsided(self, log_ratios: Sequence[float]) -> bool:

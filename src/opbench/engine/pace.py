@@ -8,7 +8,7 @@ from opbench.engine.freezing import one_at_a_time
 from opbench.engine.process import Reply
 from opbench.engine.seat import Contender
 
-_SLICE_SECONDS = 0.0004
+_SLICE_SECONDS = 0.0006
 # A slice is timed in batches, whose fastest is far steadier than their mean. In one this long, reading
 # the clock takes under half a percent.
 _BATCH_SECONDS = 25e-6
@@ -16,8 +16,8 @@ _BATCH_SECONDS = 25e-6
 _CONCURRENT_SLICE_SECONDS = 0.01
 # Long enough to refill the caches and then run as a steady loop would.
 _LONG_LEAD_IN_SECONDS, _LONG_SLICE_SECONDS, _LONG_SLICES = 0.008, 0.008, 3
-# A pass has this many slices, or as many as fit in this time.
-_USUAL_SLICES, _USUAL_SECONDS = 16, 0.03
+# A pass has this many slices, or as many as fit in this time. A rarer cost than that can go unseen.
+_USUAL_SLICES, _USUAL_SECONDS = 30, 0.025
 # The other contenders empty the processor's caches and predictors, so the first call after a switch
 # takes 2 to 17 times as long, and the fifth 1.05. Timing those would make 20% more work read as 10%.
 # Refilling takes a fixed time, so longer calls need fewer, and a slow one hardly shows it.
@@ -73,7 +73,7 @@ def calibrate(contenders: Sequence[Contender], *, lead_in_seconds: float = 0, sp
         batches, lengths = max(batches, _FEWEST_SHORT_CALLS), _SHORT_CALL_LENGTHS
     slice_seconds = (lead_in + calls * (batches + lengths // 2)) * seconds
     usual = min(_USUAL_SLICES, round(_USUAL_SECONDS / slice_seconds))
-    fewest = min(8, max(1, round(0.25 / seconds)))
+    fewest = min(5, max(1, round(0.25 / seconds)))
     pace = Pace(calls, max(usual, fewest), concurrent, batches, lead_in, lengths)
     if slice_seconds > _LONG_SLICE_SECONDS or seconds > _SLOW_CALL_SECONDS:
         return pace
@@ -93,10 +93,12 @@ def _try_out(contenders: Sequence[Contender], limit: int | None) -> tuple[float,
             seconds = min(seconds, _slowest(last))
         elif seconds < 0.5:
             # A cold call or a stall only ever adds time, so the quickest try counts.
-            for _ in range(3 if seconds < _SLOW_CALL_SECONDS else 1):
+            for _ in range(3):
                 calls = max(1, round(_SLICE_SECONDS / seconds))
                 last = [time_slice(each, calls, _lead_in(seconds)) for each in contenders]
                 seconds = min(seconds, _slowest(last))
+                if seconds > 2 * _SHORT_CALL_SECONDS:
+                    break
         if warmups := [each.facts["warmup"] for each in contenders if "warmup" in each.facts]:
             calls = max(min(most_calls, math.ceil(most / seconds)) for most_calls, most in warmups)
             for each in contenders:

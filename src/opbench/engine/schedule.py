@@ -13,7 +13,7 @@ from opbench.engine.launcher import Launcher
 from opbench.engine.progress import OnProgress, Step
 from opbench.engine.replicate import Replicate, fresh_replicates
 
-_LEAST_SECONDS = 0.25
+_LEAST_SECONDS = 0.1
 _DRAFT_SECONDS = 30
 
 

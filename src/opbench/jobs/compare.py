@@ -25,7 +25,7 @@ from opbench.results.observations import Catalog, Race
 from opbench.results.records import Comparison, Row, Shard, Source
 from opbench.results.shards import selection_digest, shard_of
 
-_MOST_SECONDS = 5
+_MOST_SECONDS = 2
 """How long the slices of a noisy benchmark may go on, in one pair."""
 
 
