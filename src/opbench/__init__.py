@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from opbench.cases import Op, Trial
+    from opbench.jobs.explain_call import explain
+    from opbench.jobs.race import race
 
-__all__ = ["Op", "Trial"]
+__all__ = ["Op", "Trial", "explain", "race"]
+_HOMES = {"Op": "cases", "Trial": "cases", "explain": "jobs.explain_call", "race": "jobs.race"}
 
 
 def __getattr__(name: str) -> Any:
     # Lazy, because pytest imports this package in every project and `cases` imports NumPy.
     if name in __all__:
-        return getattr(importlib.import_module("opbench.cases"), name)
+        return getattr(importlib.import_module(f"opbench.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'opbench' has no attribute {name!r}")

@@ -68,14 +68,23 @@ def test_noise_makes_no_crossover():
     assert crossovers(cases) == []
 
 
+def test_a_tie_says_what_it_is_with():
+    ranking = Ranking(cases=[case(1, "numpy"), case(10.6, "jax"), case(10.7)], busy=True)
+    lines = RENDERERS["terminal"](ranking).splitlines()
+    assert lines[0] == "Fastest relu: numpy eager plain, at 1.00 s a call; the machine was busy."
+    [row] = [index for index, line in enumerate(lines) if "10.7×" in line]
+    assert lines[row].endswith("tied for 2nd")
+    assert lines[row + 1].strip() == "ties with jax eager plain"
+
+
 def test_every_text_format_holds_every_case():
     cases = [case(2, floor=1.9), case(1, "numpy"), case(1, "jax"), case(None, "tensorflow", reason="wrong")]
     ranking = Ranking(cases=cases, complete=False)
     terminal = RENDERERS["terminal"](ranking)
-    assert "numpy eager plain, at 1.00 s a call, tied with 1 other; 1 failed" in terminal
+    assert "numpy eager plain, at 1.00 s a call, tied with jax eager plain; 1 failed" in terminal
     assert [line.split()[-1] for line in terminal.splitlines() if "eager plain  " in line] == [
-        "tie",
-        "tie",
+        "1st",
+        "1st",
         "floor",
         "failed",
     ]

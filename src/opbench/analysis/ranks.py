@@ -11,6 +11,8 @@ from opbench.results.observations import Entrant, Facts, Race
 from opbench.results.rankings import RankedCase
 
 Times = Sequence[float | None]
+# How far one process's log-ratio can be from that of many, as `python -m tools.races` measures it.
+_BETWEEN_PROCESSES = 0.05
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,15 @@ def rank(
                 share := ratio_between(times_of(race, floors[entrant]), case.processes)
             ):
                 case.floor = case.seconds * share.ratio / case.units
+
+
+def widen_for_one_process(case: RankedCase) -> RankedCase:
+    """For a case whose `processes` are really heats of one process, which is off for its whole life."""
+    case.processes = []
+    if case.ratio and case.low and case.high and case.low < case.high:
+        margin = math.hypot(math.log(case.ratio / case.low), _BETWEEN_PROCESSES)
+        case.low, case.high = case.ratio / math.exp(margin), case.ratio * math.exp(margin)
+    return case
 
 
 def _add_facts(case: RankedCase, facts: Sequence[Facts], unit: str | None) -> None:

@@ -72,7 +72,7 @@ class _Object:
     """An attribute that is new, or was None, does not count: that is how objects cache things."""
 
     def __init__(self, holder: Any) -> None:
-        self._attributes = vars(holder)
+        self._attributes = attributes(holder)
         self._copy = {name: value for name, value in self._attributes.items() if value is not None}
 
     def has_changed(self) -> bool:

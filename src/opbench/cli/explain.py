@@ -1,42 +1,70 @@
 """opbench explain"""
 
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from opbench.cli.common import json_option, writable_path
-from opbench.cli.filters import filter_options
+from opbench.cli.filters import filter_options, time_options
 from opbench.cli.measuring import measure_and_deliver
 from opbench.engine.op_worker.messages import Selection
 from opbench.errors import UsageError
 from opbench.jobs.explain import Explain
+from opbench.jobs.explain_test import ExplainTests
 from opbench.jobs.running import run_job
 from opbench.reports import print_document
-from opbench.reports.explanation import explanation_document
+from opbench.reports.ranking import ranking_document
 from opbench.results.rankings import Ranking
 
 
 @click.command("explain")
-@click.argument("op")
+@click.argument("target", metavar="OP | PATH::TEST")
 @filter_options
+@time_options
+@click.option("--top", type=click.IntRange(1), metavar="N", help="The rows in each table of costs.")
 @json_option
 @click.option(
-    "--trace", type=writable_path, metavar="FILE", help="Where the trace goes. Default: OP.trace.json."
+    "--trace", type=writable_path, metavar="FILE", help="Where an op's trace goes. Default: OP.trace.json."
 )
-def command(op: str, json_path: Path | None, trace: Path | None, **selected: Any) -> int:
-    """Show where an op's time and memory go."""
-    path = trace or writable_path(re.sub(r"[^\w-]", "_", op)[:100] + ".trace.json")
-    job = Explain(Selection(ops=(op,), **selected))
+def command(
+    target: str,
+    timeout: float,
+    budget: float | None,
+    top: int | None,
+    json_path: Path | None,
+    trace: Path | None,
+    **selected: Any,
+) -> int:
+    """Show where the time of an op, or of a pytest-benchmark test, goes."""
+    if "::" in target or target.endswith(".py"):
+        _refuse_options_of_ops(["trace", *selected])
+        tests = partial(run_job, ExplainTests(target, timeout, budget))
+        return measure_and_deliver(
+            tests, json_path, lambda found: print_document(ranking_document(found, top))
+        )
+    path = trace or writable_path(re.sub(r"[^\w-]", "_", target)[:100] + ".trace.json")
+    job = Explain(Selection(ops=(target,), **selected), timeout, budget)
 
     def show(ranking: Ranking) -> None:
+        facts = []
         try:
-            written = path if job.write_trace(path) else None
+            if job.write_trace(path):
+                facts.append(("Trace", f"{path} (open it in Perfetto, at ui.perfetto.dev)"))
         except UsageError as error:
-            written = None
             ranking.notes.append(f"There is no trace: {error}")
-        print_document(explanation_document(ranking, written))
+        document = ranking_document(ranking, top)
+        print_document(replace(document, facts=document.facts + facts))
 
     return measure_and_deliver(partial(run_job, job), json_path, show)
+
+
+def _refuse_options_of_ops(names: list[str]) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        if option.name in names and context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE:
+            raise UsageError(f"{option.opts[0]} is for ops. A test is explained as it is written.")

@@ -1,11 +1,13 @@
-"""The options that choose cases, which `run` and `explain` share."""
+"""The options that `run` and `explain` share."""
 
 from collections.abc import Callable
 from typing import Any
 
 import click
 
+from opbench.cli.common import seconds
 from opbench.frameworks import ALL_MODES, DEVICES, MODES
+from opbench.jobs.rank import DEFAULT_TIMEOUT
 
 _OPTIONS = [
     click.option(
@@ -36,3 +38,17 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+def time_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    timeout = click.option(
+        "--timeout",
+        type=seconds,
+        default=DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help=f"The longest wait for one case's set-up, slice or profile. Default: {DEFAULT_TIMEOUT:g}.",
+    )
+    budget = click.option(
+        "--budget", type=seconds, metavar="SECONDS", help="The time to spend, less or more."
+    )
+    return timeout(budget(command))

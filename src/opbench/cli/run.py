@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from opbench.cli.common import json_option
-from opbench.cli.filters import filter_options
+from opbench.cli.filters import filter_options, time_options
 from opbench.cli.measuring import measure_and_deliver
 from opbench.engine.op_worker.messages import Selection
 from opbench.jobs.rank import Rank
@@ -17,10 +17,11 @@ from opbench.jobs.running import run_job
 @click.command("run")
 @click.argument("ops", metavar="[OP]...", nargs=-1)
 @filter_options
+@time_options
 @json_option
-def command(json_path: Path | None, **selected: Any) -> int:
+def command(json_path: Path | None, timeout: float, budget: float | None, **selected: Any) -> int:
     """Rank every framework, mode and variant of some ops.
 
     The ops are those of ./benchmarks, or else the shipped suite. Without OP, all of them run.
     """
-    return measure_and_deliver(partial(run_job, Rank(Selection(**selected))), json_path)
+    return measure_and_deliver(partial(run_job, Rank(Selection(**selected), timeout, budget)), json_path)

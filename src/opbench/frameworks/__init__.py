@@ -6,7 +6,7 @@ import importlib.util
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -152,6 +152,26 @@ def version(name: str) -> str | None:
 def imported() -> list["Framework"]:
     """The adapters of the frameworks that this process has imported. No other can own an array."""
     return [_adapter(name) for name in MODES if sys.modules.get(name)]
+
+
+def versions() -> dict[str, str]:
+    return {name: found for name in MODES if (found := version(name))}
+
+
+def most_threads() -> int:
+    """The largest pool among the imported frameworks."""
+    return max((framework.threads() for framework in imported()), default=1)
+
+
+def drains() -> list[Callable[[], bool]]:
+    """The `drain` of each framework that may have work in flight."""
+    return [framework.drain for framework in imported() if framework.is_asynchronous()]
+
+
+def drain() -> bool:
+    """Waits for all work in flight, and says whether there was any."""
+    had_work = [each() for each in drains()]
+    return any(had_work)
 
 
 def owner_of(value: object) -> "Framework | None":

@@ -88,6 +88,14 @@ class Framework(ABC):
         """A call that returns only when its work is done, given one of its outputs."""
         return call
 
+    def is_asynchronous(self) -> bool:
+        """Whether it has started on a device where a call can return before its work is done."""
+        return False
+
+    def drain(self) -> bool:
+        """Waits for all its work, returned or not. Says whether there may have been any."""
+        raise NotImplementedError
+
     def track_gradient(self, tensor: Any) -> None:
         """Makes calls on this input record what a backward pass needs."""
         return

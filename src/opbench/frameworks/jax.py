@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from opbench.frameworks.base import Array, Call, Framework, Function, aligned_copy
-from opbench.frameworks.threads import set_thread_environment, threads_from
+from opbench.frameworks.threads import has_jax_started, set_thread_environment, threads_from
 from opbench.frameworks.trees import leaves
 
 
@@ -96,6 +96,15 @@ class Adapter(Framework):
             return result
 
         return blocked
+
+    def is_asynchronous(self) -> bool:
+        return has_jax_started()
+
+    def drain(self) -> bool:
+        pending = [array for array in jax.live_arrays() if not array.is_ready()]
+        for array in pending:
+            array.block_until_ready()
+        return bool(pending)
 
     def gradients(self, function: Function, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
         output, backward = jax.vjp(function, *inputs)

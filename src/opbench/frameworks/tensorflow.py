@@ -1,6 +1,7 @@
 """TensorFlow: synchronous on the CPU, asynchronous on a GPU."""
 
 import ctypes
+import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any
@@ -108,6 +109,15 @@ class Adapter(Framework):
             return result
 
         return synchronized
+
+    def is_asynchronous(self) -> bool:
+        # Looking for a GPU would start TensorFlow, after which its settings are fixed.
+        context = sys.modules["tensorflow.python.eager.context"].context_safe()
+        return bool(context and context._initialized and context.num_gpus())
+
+    def drain(self) -> bool:
+        tf.test.experimental.sync_devices()
+        return True
 
     def gradients(self, function: Function, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
         with tf.GradientTape() as tape:

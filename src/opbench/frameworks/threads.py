@@ -11,10 +11,14 @@ def set_thread_environment(threads: int) -> None:
     os.environ.update(dict.fromkeys(_BLAS_VARIABLES, str(threads)))
     if not sys.modules.get("tensorflow"):
         os.environ.update(TF_NUM_INTRAOP_THREADS=str(threads), TF_NUM_INTEROP_THREADS="1")
-    jax_backends = sys.modules.get("jax._src.xla_bridge")
-    if not (jax_backends and jax_backends.backends_are_initialized()):
+    if not has_jax_started():
         # The popular XLA_FLAGS recipe leaves JAX's pool at its full size.
         os.environ["PJRT_NPROC"] = str(threads)
+
+
+def has_jax_started() -> bool:
+    backends = sys.modules.get("jax._src.xla_bridge")
+    return bool(backends and backends.backends_are_initialized())
 
 
 def threads_from(variable: str) -> int:

@@ -103,6 +103,15 @@ class Adapter(Framework):
 
         return synchronized
 
+    def is_asynchronous(self) -> bool:
+        return bool(torch.cuda.is_initialized())
+
+    def drain(self) -> bool:
+        is_idle = torch.cuda.current_stream().query()
+        if not is_idle:
+            torch.cuda.synchronize()
+        return not is_idle
+
     def track_gradient(self, tensor: Any) -> None:
         tensor.requires_grad_(tensor.is_floating_point())
 

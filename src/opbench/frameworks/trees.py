@@ -3,6 +3,7 @@
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -50,13 +51,18 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return function(tree)
 
 
-def attributes(value: Any) -> Mapping[str, Any]:
+def attributes(value: Any) -> dict[str, Any]:
     """What an ordinary object holds. Code, and all that it leads to, is left out."""
-    is_code = isinstance(value, type | ModuleType | FunctionType | MethodType)
-    return {} if is_code or not type(value).__dictoffset__ else vars(value)
+    if isinstance(value, type | ModuleType | FunctionType | MethodType):
+        return {}
+    try:
+        found = object.__getattribute__(value, "__dict__")
+    except (AttributeError, TypeError):
+        return {}
+    return found if isinstance(found, dict) else {}
 
 
-def reachable(root: Any) -> Iterator[Any]:
+def reachable(root: Any, most_children: int | None = None) -> Iterator[Any]:
     """Each array, container and object that `root` leads to, nearest first. Arrays stay closed."""
     pending = deque([root])
     seen = {id(root)}
@@ -68,7 +74,7 @@ def reachable(root: Any) -> Iterator[Any]:
             children = node.values()
         else:
             children = () if frameworks.owner_of(node) else attributes(node).values()
-        for child in children:
+        for child in islice(children, most_children):
             if type(child) not in _ATOMS and id(child) not in seen:
                 seen.add(id(child))
                 pending.append(child)

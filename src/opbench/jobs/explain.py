@@ -10,29 +10,39 @@ import msgspec
 from opbench.analysis.ranks import times_of
 from opbench.engine.heat import Probe
 from opbench.engine.op_worker.messages import Key, Selection
-from opbench.jobs.rank import Rank, entrant_of
-from opbench.reports.ranking import case_name
+from opbench.jobs.rank import DEFAULT_TIMEOUT, Rank, entrant_of
+from opbench.reports.cases import case_name
 from opbench.results.observations import Failure, Race
-from opbench.results.profiles import Profile
+from opbench.results.profiles import Examination, Profile
 from opbench.results.rankings import RankedCase, Ranking
 from opbench.results.storage import write_text
 
 _PROFILED_SECONDS = 0.002
 _MOST_PROFILED_CALLS = 10
+_EXAMINED_SECONDS = 0.6
 
 
 class Explain(Rank):
-    def __init__(self, selection: Selection) -> None:
-        super().__init__(msgspec.structs.replace(selection, with_stages=True))
+    def __init__(
+        self, selection: Selection, timeout: float = DEFAULT_TIMEOUT, budget: float | None = None
+    ) -> None:
+        # Half is for the timing. The profiles are the answer, so no deadline may leave them out.
+        super().__init__(msgspec.structs.replace(selection, with_stages=True), timeout, budget and budget / 2)
+        self.deadline, self._budget = None, budget
 
     def probes(self, is_last: bool) -> Sequence[Probe]:
-        probes = []
-        for race in self.races if is_last else ():
-            for key, case in self.cases_of(race).items():
-                if case.seconds:
-                    calls = int(_PROFILED_SECONDS / (case.seconds * case.units))
-                    options = {"calls": min(max(calls, 1), _MOST_PROFILED_CALLS)}
-                    probes.append(Probe(race, [entrant_of(key)], "profile", options))
+        probes = list(super().probes(is_last))
+        timed = [(race, *each) for race in self.races if is_last for each in self.cases_of(race).items()]
+        seconds = self._budget / 2 / max(len(timed), 1) if self._budget else _EXAMINED_SECONDS
+        for race, key, case in timed:
+            if case.seconds:
+                calls = int(_PROFILED_SECONDS / (case.seconds * case.units))
+                options = {"calls": min(max(calls, 1), _MOST_PROFILED_CALLS)}
+                probes.append(Probe(race, [entrant_of(key)], "profile", options))
+                if key.mode == "eager":  # a compiled function runs none of its lines
+                    probes.append(
+                        Probe(race, [entrant_of(key)], "lines", {"seconds": min(seconds, _EXAMINED_SECONDS)})
+                    )
         return probes
 
     def cases_of(self, race: Race) -> dict[Key, RankedCase]:
@@ -46,6 +56,8 @@ class Explain(Rank):
         for key, case in cases.items():
             if isinstance(found := _probed(race, key), dict):
                 case.profile = msgspec.convert(found["profile"], Profile)
+            if isinstance(found := _probed(race, key, "lines"), dict):
+                case.explain_with(msgspec.convert(found, Examination))
         return cases
 
     def result(self, is_finished: bool) -> Ranking:
@@ -53,8 +65,10 @@ class Explain(Rank):
         for race, keys in self.races.items():
             for key in keys:
                 way = f"{key.framework} {key.mode} {key.variant}"
-                failure = race.failures.get(entrant_of(key)) if key.stage else _probed(race, key)
-                if isinstance(failure, Failure) and failure.outcome == "failed":
+                probed = (_probed(race, key, kind) for kind in ["profile", "lines"])
+                failure = next((each for each in probed if isinstance(each, Failure)), None)
+                failure = race.failures.get(entrant_of(key)) if key.stage else failure
+                if failure and failure.outcome == "failed":
                     what = f"Stage {key.stage} of" if key.stage else "Profiling"
                     ranking.notes.append(f"{what} {way} failed: {failure.reason}")
                     ranking.complete = False
@@ -76,6 +90,6 @@ class Explain(Rank):
         return bool(events)
 
 
-def _probed(race: Race, key: Key) -> Any:
+def _probed(race: Race, key: Key, kind: str = "profile") -> Any:
     entrant = entrant_of(key)
-    return next((found[entrant] for found in race.probes.get("profile", []) if entrant in found), None)
+    return next((found[entrant] for found in race.probes.get(kind, []) if entrant in found), None)

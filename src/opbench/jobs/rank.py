@@ -1,5 +1,6 @@
 """Ranks the cases of ops: a race for each op and size, all in one process, in one process after another."""
 
+import math
 import random
 import time
 from collections import Counter
@@ -13,6 +14,7 @@ from opbench.analysis.ranks import rank, shared_unit
 from opbench.analysis.standings import time_of
 from opbench.engine.heat import Heat, Probe
 from opbench.engine.launcher import OP_WORKER, Launcher
+from opbench.engine.load import Load, LoadMeter
 from opbench.engine.machine import describe_machine
 from opbench.engine.op_worker.messages import Key, Lineup, Selection
 from opbench.engine.pace import Effort
@@ -25,16 +27,18 @@ from opbench.results.rankings import RankedCase, Ranking
 Answer = TypeVar("Answer")
 SIDE = "ops"
 # For one request. A cold compile of a whole training step takes minutes.
-_TIMEOUT_SECONDS = 900
+DEFAULT_TIMEOUT = 900.0
 _FEWEST_PROCESSES, _MOST_PROCESSES = 4, 8
 # Processes beyond the fewest narrow the intervals, and are added only if the run ends within this.
 _CHEAP_SECONDS = 20
+# A budget buys processes until every interval is within this factor of its ratio.
+_SETTLED, _MOST_BUDGETED_PROCESSES = 1.02, 40
 _EFFORT = Effort(standard_error=0.005, seconds=1.2, in_step=False)
 
 
-def op_launcher(selection: Selection, scratch: Path) -> Launcher:
+def op_launcher(selection: Selection, scratch: Path, timeout: float = DEFAULT_TIMEOUT) -> Launcher:
     job = {"selection": msgspec.to_builtins(selection)}
-    return Launcher(SIDE, OP_WORKER, Path.cwd(), scratch, _TIMEOUT_SECONDS, job)
+    return Launcher(SIDE, OP_WORKER, Path.cwd(), scratch, timeout, job)
 
 
 def ask_about_ops(seat: Seat, verb: str, kind: type[Answer]) -> Answer:
@@ -53,23 +57,26 @@ def entrant_of(key: Key) -> Entrant:
 class Rank:
     at_once = 2  # importing frameworks is most of the cost
 
-    def __init__(self, selection: Selection) -> None:
+    def __init__(
+        self, selection: Selection, timeout: float = DEFAULT_TIMEOUT, budget: float | None = None
+    ) -> None:
         self.races: dict[Race, list[Key]] = {}
-        self._selection = selection
+        self._selection, self._timeout = selection, timeout
         self._lineup = Lineup(races=[], skipped={}, notes=[], complete=True)
         self._started = time.monotonic()
+        self._timing_ends = self.deadline = self._started + budget if budget else None
+        self._load_meter: LoadMeter | None = None
+        self._loads: list[Load] = []
 
     def launchers(self, scratch: Path) -> Sequence[Launcher]:
-        return [op_launcher(self._selection, scratch)]
+        return [op_launcher(self._selection, scratch, self._timeout)]
 
     def begin(self, replicate: Replicate) -> None:
         self._lineup = ask_about_ops(replicate[SIDE], "lineup", Lineup)
         self.races = {Race(str(keys[0].op), [*map(entrant_of, keys)]): keys for keys in self._lineup.races}
 
     def heats(self) -> Sequence[Heat]:
-        done = max((len(race.timings) for race in self.races), default=0)
-        with_more = (time.monotonic() - self._started) * (done + self.at_once) / max(done, 1)
-        if done >= _MOST_PROCESSES or (done >= _FEWEST_PROCESSES and with_more > _CHEAP_SECONDS):
+        if self._has_enough():
             return []
         heats = []
         for race, keys in self.races.items():
@@ -81,23 +88,48 @@ class Rank:
                 heats.append(Heat(race, entrants, _EFFORT))
         return heats
 
+    def _has_enough(self) -> bool:
+        done = max((len(race.timings) for race in self.races), default=0)
+        with_more = (time.monotonic() - self._started) * (done + self.at_once) / max(done, 1)
+        if self._timing_ends is None:
+            return done >= _MOST_PROCESSES or (done >= _FEWEST_PROCESSES and with_more > _CHEAP_SECONDS)
+        if done >= _MOST_BUDGETED_PROCESSES or (done and self._started + with_more > self._timing_ends):
+            return True
+        cases = (case for race in self.races for case in self.cases_of(race).values() if case.ratio)
+        return done >= _FEWEST_PROCESSES and all(
+            (case.high or math.inf) <= (case.ratio or 0) * _SETTLED for case in cases
+        )
+
     def probes(self, is_last: bool) -> Sequence[Probe]:
+        # While the workers live, since the time of one that is gone would count as another program's.
+        self._loads += [self._load_meter.read()] if self._load_meter else []
         return []
 
     def outlook(self, heats: Sequence[Heat], number: int) -> tuple[str, int]:
+        self._load_meter = LoadMeter()
         last = number * self.at_once
         return f"timing in processes {last - 1}–{last}", max(_FEWEST_PROCESSES - last, 0) // self.at_once
 
     def result(self, is_finished: bool) -> Ranking:
         cases = [case for race in self.races for case in self.cases_of(race).values()]
         facts = [own[0] for race in self.races for own in race.facts.values()]
+        skips = self._late_skips()
+        missing = sum(key.stage is None for keys in self.races.values() for key in keys)
+        missing -= skips.total() + len(cases)
+        busy = (
+            min(self._loads, key=lambda load: load.free).warning(self._selection.threads)
+            if self._loads
+            else None
+        )
+        is_whole = self._lineup.complete and is_finished and not missing
         return Ranking(
             cases=cases,
-            complete=self._lineup.complete and is_finished and not any(case.reason for case in cases),
+            complete=is_whole and not any(case.reason for case in cases),
             machine=describe_machine(self.races),
             threads=self._selection.threads,
             versions={each["framework"]: each["version"] for each in facts},
-            notes=list(self._notes(len(cases))),
+            busy=bool(busy),
+            notes=[*self._notes(skips, len(cases), missing), *filter(None, [busy])],
         )
 
     def cases_of(self, race: Race) -> dict[Key, RankedCase]:
@@ -112,14 +144,18 @@ class Rank:
             ranked |= dict(sorted(cases.items(), key=lambda each: time_of(each[1])))
         return {key: case for key, case in ranked.items() if case.seconds or case.reason}
 
-    def _notes(self, listed: int) -> Iterator[str]:
-        yield from self._lineup.notes
+    def _late_skips(self) -> Counter[str]:
         cases = [(race, key) for race, keys in self.races.items() for key in keys if key.stage is None]
-        late_skips = Counter(reason for case in cases if (reason := _skip_reason(*case)))
+        return Counter(reason for case in cases if (reason := _skip_reason(*case)))
+
+    def _notes(self, late_skips: Counter[str], listed: int, missing: int) -> Iterator[str]:
+        yield from self._lineup.notes
         for reason, count in (Counter(self._lineup.skipped) + late_skips).items():
             yield f"{count} case{'s' * (count != 1)} skipped: {reason}"
-        if missing := len(cases) - late_skips.total() - listed:
-            yield f"{missing} of {len(cases)} cases were not measured."
+        if missing:
+            is_spent = self.deadline and time.monotonic() > self.deadline
+            why = " within the budget" if is_spent else ""
+            yield f"{missing} of {missing + listed + late_skips.total()} cases were not measured{why}."
 
 
 def _skip_reason(race: Race, key: Key) -> str | None:

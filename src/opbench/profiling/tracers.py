@@ -1,5 +1,9 @@
-"""Each framework's own profiler, and one for Python, all giving the same kind of event."""
+"""Each framework's own profiler, and one for Python, all giving the same kind of event.
 
+A framework is only ever profiled by a process that has imported it.
+"""
+
+import importlib
 import json
 import sys
 import time
@@ -22,6 +26,7 @@ class Event:
     """In microseconds, as `start` is."""
     operator: str | None = None
     """The operator or kernel that ran, as opposed to the runtime's bookkeeping."""
+    is_float64: bool = False
 
 
 def trace_torch(work: Work, folder: Path) -> list[Event]:
@@ -32,16 +37,21 @@ def trace_torch(work: Work, folder: Path) -> list[Event]:
             float(event["ts"]),
             float(event["dur"]),
             event["name"] if event["cat"] in ("cpu_op", "kernel", "gpu_memcpy") else None,
+            _takes_float64(event.get("args", {})),
         )
-        for event in torch_events(work, folder, profile_memory=False)
+        for event in torch_events(work, folder, record_shapes=True)
         if event.get("ph") == "X" and event.get("cat") != "Trace"
     ]
 
 
-def torch_events(work: Work, folder: Path, *, profile_memory: bool) -> list[dict[str, Any]]:
-    import torch
+def _takes_float64(details: dict[str, Any]) -> bool:
+    """A Python number also shows as a double, but has no dimensions."""
+    inputs = zip(details.get("Input type", []), details.get("Input Dims", []), strict=False)
+    return any(kind == "double" and dimensions for kind, dimensions in inputs)
 
-    with torch.profiler.profile(profile_memory=profile_memory) as profiler:
+
+def torch_events(work: Work, folder: Path, **options: bool) -> list[dict[str, Any]]:
+    with sys.modules["torch"].profiler.profile(**options) as profiler:
         work()
     profiler.export_chrome_trace(str(folder / "torch.json"))
     events: list[dict[str, Any]] = json.loads((folder / "torch.json").read_bytes())["traceEvents"]
@@ -49,9 +59,8 @@ def torch_events(work: Work, folder: Path, *, profile_memory: bool) -> list[dict
 
 
 def trace_tensorflow(work: Work, folder: Path) -> list[Event]:
-    import tensorflow as tf
-    from tensorflow.tsl.profiler.protobuf import xplane_pb2
-
+    tf = sys.modules["tensorflow"]
+    xplane_pb2 = importlib.import_module("tensorflow.tsl.profiler.protobuf.xplane_pb2")
     # Level 3 includes the cheap kernels, which are all that a small op has.
     with tf.profiler.experimental.Profile(str(folder), tf.profiler.experimental.ProfilerOptions(3)):
         work()
@@ -74,8 +83,7 @@ def _tensorflow_op(metadata: Any) -> str | None:
 
 
 def trace_jax(work: Work, folder: Path) -> list[Event]:
-    import jax
-
+    jax = sys.modules["jax"]
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
     with jax.profiler.trace(folder, profiler_options=options):

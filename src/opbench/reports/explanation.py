@@ -1,64 +1,82 @@
-"""Arranges an explanation as a document: an overview, what each stage adds, then the profiles."""
+"""The sections that explain cases: hints first, then stages, lines and profiles."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from opbench.analysis.ranks import ratio_between
 from opbench.analysis.standings import grouped, is_on_floor, races
-from opbench.reports.model import Cell, Column, Document, Line, Section, Table
-from opbench.reports.ranking import case_name, case_notes, race_title, ranking_document, setup_facts
+from opbench.reports.cases import case_name, race_title
+from opbench.reports.lines import LEGEND, Listing, format_share, habits_sentence, line_tables, listings
+from opbench.reports.model import Cell, Column, Line, Section, Table
 from opbench.reports.units import ABSENT, format_seconds
 from opbench.results.profiles import Cost, Profile
-from opbench.results.rankings import RankedCase, Ranking
+from opbench.results.rankings import RankedCase
 
-_TOP = 5
+_TOP_OF_OPS, _TOP_OF_CALLS = 5, 10
 _NAME_WIDTH = 52
 _MOST_DETAILED = 8
 # The kernel counts resident pages in batches.
 _RESIDENT_RESOLUTION = 256 * 1024
-_LEGEND = [
-    ("Dispatch floor", "the share that an empty call in the same framework and mode takes"),
-    ("Peak memory", "what one call holds at most; ~ marks the coarser growth of resident memory"),
-    ("Own time", "per whole call of the op, without callees, and slowed by the profiler"),
-]
-_STAGE_LEGEND = ("Stages", "what each adds to the one before; in brackets when its interval includes zero")
+_STAGES = "What each stage adds"
+EXPLANATION_LEGEND = {
+    **LEGEND,
+    "Dispatch floor": "the share that an empty call in the same framework and mode takes",
+    "Peak memory": "what one call holds at most; ~ marks the coarser growth of resident memory",
+    "Own time": "per whole call of the op, without callees, and slowed by the profiler",
+    _STAGES: "to the one before; in brackets when its interval includes zero",
+}
 
 
-def explanation_document(ranking: Ranking, trace: Path | None = None) -> Document:
-    sections = [Section(race_title(race[0]), list(_tables(race))) for race in races(ranking.cases)]
-    facts = [*_LEGEND, *[_STAGE_LEGEND] * any(case.stages for case in ranking.cases)]
-    if any(len(_detailed(race)) < sum(bool(case.seconds) for case in race) for race in races(ranking.cases)):
-        facts.append(("Profiles", "each framework's fastest and plain eager case; filter to see others"))
-    if trace:
-        facts.append(("Trace", f"{trace} (open it in Perfetto, at ui.perfetto.dev)"))
-    return dataclasses.replace(
-        ranking_document(ranking), sections=sections, facts=facts + setup_facts(ranking)
-    )
+def explanation_summary(cases: Sequence[RankedCase]) -> Iterator[str]:
+    alone = len(cases) == 1 and cases[0].is_plain
+    for case in cases:
+        if case.hints:
+            whose = "" if alone else f" in {case_name(case)}"
+            yield f"Slow habits{whose}, by share of the time: {habits_sentence(case)}."
+        elif case.lines and alone:
+            yield "No known slow habit takes 1% of it."
+        if case.is_plain and case.lines:
+            yield from (f"{case.op}: {note}." for note in case.notes)
+    if any(len(_detailed(race)) < sum(bool(case.profile) for case in race) for race in races(cases)):
+        yield "Profiles are shown for each framework's fastest and plain eager case; filter to see others."
 
 
-def _tables(race: Sequence[RankedCase]) -> Iterator[Table]:
-    columns = _columns("Case", f"Per {race[0].unit or 'call'}", "Dispatch floor", "Peak memory")
-    yield Table("", columns, [_overview(case) for case in race])
-    staged = [case for case in race if case.seconds and case.stages]
-    if staged:
+def explanation_sections(cases: Sequence[RankedCase], top: int | None) -> Iterator[Section]:
+    for race in races(cases):
+        first = race[0]
+        if first.is_plain and first.lines:
+            title = f"{first.op}: {format_seconds(first.seconds)}" if len(cases) > 1 else None
+            yield Section(title, list(line_tables(first, top or _TOP_OF_CALLS)))
+        elif any(case.profile or case.stages or case.lines for case in race):
+            yield Section(f"Inside {race_title(first)}", list(_tables(race, top or _TOP_OF_OPS)))
+
+
+def explanation_listings(cases: Sequence[RankedCase]) -> Iterator[Listing]:
+    for race in races(cases):
+        for case in _detailed(race):
+            yield from listings(case, f"{case_name(case)}: " * (len(cases) > 1))
+
+
+def _tables(race: Sequence[RankedCase], top: int) -> Iterator[Table]:
+    timed = [case for case in race if case.seconds]
+    yield Table("Overheads", _columns("Case", "Dispatch floor", "Peak memory"), [*map(_overview, timed)])
+    if staged := [case for case in timed if case.stages]:
         yield _stage_table(staged)
     for case in _detailed(race):
+        name = case_name(case)
+        yield from line_tables(case, top, f"{name}: ")
         if profile := case.profile:
             if profile.operators:
-                yield _cost_table(
-                    f"{case_name(case)}: top operators and kernels", "Operator", profile.operators
-                )
+                yield _cost_table(f"{name}: top operators and kernels", "Operator", profile.operators, top)
             remark = {
                 None: f" ({case.framework} has no profiler of its own)",
                 0: " (no operator was recorded)",
             }
             why = remark.get(None if profile.operators is None else len(profile.operators), "")
-            yield _cost_table(f"{case_name(case)}: top Python functions{why}", "Function", profile.functions)
+            yield _cost_table(f"{name}: top Python functions{why}", "Function", profile.functions, top)
 
 
 def _columns(name: str, *numbers: str) -> list[Column]:
-    return [Column(name, "id"), *(Column(title, "number") for title in numbers)]
+    return [Column(name), *(Column(title, "number") for title in numbers)]
 
 
 def _detailed(race: Sequence[RankedCase]) -> list[RankedCase]:
@@ -66,18 +84,21 @@ def _detailed(race: Sequence[RankedCase]) -> list[RankedCase]:
     if len(timed) <= _MOST_DETAILED:
         return timed
     fastest = [cases[0] for cases in grouped(timed, lambda case: case.framework).values()]
-    return [case for case in timed if case in fastest or (case.mode, case.variant) == ("eager", "plain")]
+    return [
+        case
+        for case in timed
+        if case in fastest or case.hints or (case.mode, case.variant) == ("eager", "plain")
+    ]
 
 
 def _overview(case: RankedCase) -> Line:
-    share = _percent(min(case.floor / case.seconds, 1)) if case.floor and case.seconds else ABSENT
+    share = format_share(min(case.floor / case.seconds, 1)) if case.floor and case.seconds else ABSENT
     cells = [
         Cell(case_name(case)),
-        Cell("failed", tone="bad") if case.reason else Cell(format_seconds(case.seconds)),
         Cell(share, tone="doubtful" if is_on_floor(case) else None),
         Cell(_peak_memory(case.profile) if case.profile else ABSENT),
     ]
-    return Line(cells, case_notes(case), case.output)
+    return Line(cells)
 
 
 def _peak_memory(profile: Profile) -> str:
@@ -95,10 +116,6 @@ def _bytes(count: int) -> str:
     return f"{round(count / 1024**power, 1):g} {['B', 'KiB', 'MiB', 'GiB'][power]}"
 
 
-def _percent(share: float) -> str:
-    return "<1%" if share < 0.005 else f"{share:.0%}"
-
-
 def _stage_table(cases: Sequence[RankedCase]) -> Table:
     fullest_first = sorted((case.stages for case in cases), key=len, reverse=True)
     labels = list(dict.fromkeys(label for stages in fullest_first for label in stages))
@@ -106,7 +123,7 @@ def _stage_table(cases: Sequence[RankedCase]) -> Table:
     for case in cases:
         added = dict(stage_costs(case))
         lines.append(Line([Cell(case_name(case)), *(Cell(added.get(label, ABSENT)) for label in labels)]))
-    return Table("What each stage adds", _columns("Case", *labels), lines)
+    return Table(_STAGES, _columns("Case", *labels), lines)
 
 
 def stage_costs(case: RankedCase) -> Iterator[tuple[str, str]]:
@@ -125,18 +142,18 @@ def stage_costs(case: RankedCase) -> Iterator[tuple[str, str]]:
         before, total = times, total + added
 
 
-def _cost_table(title: str, kind: str, costs: Sequence[Cost]) -> Table:
+def _cost_table(title: str, kind: str, costs: Sequence[Cost], top: int) -> Table:
     total = sum(cost.seconds for cost in costs) or 1
     lines = [
         Line(
             [
                 Cell(_short_name(cost.name)),
                 Cell(format_seconds(cost.seconds)),
-                Cell(_percent(cost.seconds / total)),
+                Cell(format_share(cost.seconds / total)),
                 Cell(f"{round(cost.count, 1):g}" if cost.count else ABSENT),
             ]
         )
-        for cost in costs[:_TOP]
+        for cost in costs[:top]
     ]
     return Table(title, _columns(kind, "Own time", "Share", "Calls"), lines)
 

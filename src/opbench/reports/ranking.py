@@ -2,8 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from opbench.analysis.standings import calls_to_pay_off, crossovers, grouped, is_on_floor, places, races
+from opbench.reports.cases import case_name, case_notes, race_title, tie_marks
+from opbench.reports.explanation import (
+    EXPLANATION_LEGEND,
+    explanation_listings,
+    explanation_sections,
+    explanation_summary,
+)
+from opbench.reports.lines import Listing
 from opbench.reports.model import Cell, Column, Document, Line, Section, Table
 from opbench.reports.units import ABSENT, format_machine, format_ratio, format_seconds
 from opbench.results.rankings import RankedCase, Ranking
@@ -19,39 +28,45 @@ _CSV_FIELDS += ["ratio", "low", "high", "floor", "reason", "unit"]
 _LEGEND = {
     "Interval": "95%, for the ratio to the fastest case, across fresh processes",
     "Pays after": "the calls after which compiling has saved the time it cost, against eager",
-    "tie": "not shown to differ from the fastest case of its place, or within 3% of it",
+    "tied": "not shown to be over 3% slower than the first case of that place",
     "floor": "an empty call takes at least half as long, so this measures dispatch, not the op",
 }
 
 
-def ranking_document(ranking: Ranking) -> Document:
+@dataclass(frozen=True)
+class RankingDocument(Document):
+    details: list[Section] = field(default_factory=list)
+    """Those of the sections that explain, which a page shows apart from its table of results."""
+    listings: list[Listing] = field(default_factory=list)
+
+
+def ranking_document(ranking: Ranking, top: int | None = None) -> RankingDocument:
+    """`top` limits each table of costs."""
+    ranked = [case for case in ranking.cases if not _stands_alone(case)]
     sections = [
         Section(None, [*map(_race_table, races(cases)), *_crossover_tables(op, cases)])
-        for op, cases in grouped(ranking.cases, lambda case: case.op).items()
+        for op, cases in grouped(ranked, lambda case: case.op).items()
     ]
+    details = list(explanation_sections(ranking.cases, top))
     lines = [Line([Cell("", getattr(case, name)) for name in _CSV_FIELDS]) for case in ranking.cases]
-    return Document(
+    return RankingDocument(
         headline=_headline(ranking),
-        sections=sections,
+        summary=list(explanation_summary(ranking.cases)),
+        sections=sections + details,
         data=Table("Cases", [Column(name) for name in _CSV_FIELDS], lines),
         notes=ranking.notes,
-        facts=[*_legend(sections), *setup_facts(ranking)],
+        facts=[*_legend(sections + details, ranked), *_setup_facts(ranking)],
+        details=details,
+        listings=list(explanation_listings(ranking.cases)),
     )
 
 
-def case_name(case: RankedCase) -> str:
-    return f"{case.framework} {case.mode} {case.variant}"
+def _stands_alone(case: RankedCase) -> bool:
+    """An explained function or test has no rivals."""
+    return case.is_plain and bool(case.lines)
 
 
-def case_notes(case: RankedCase) -> list[str]:
-    return [note for note in [case.reason, *case.notes, _phases(case), _observed(case)] if note]
-
-
-def race_title(case: RankedCase) -> str:
-    return f"{case.op}, size {case.size}, {case.device}"
-
-
-def setup_facts(ranking: Ranking) -> list[tuple[str, str]]:
+def _setup_facts(ranking: Ranking) -> list[tuple[str, str]]:
     facts = {
         "Hardware": format_machine(ranking.machine) if ranking.machine else "",
         "Threads": str(ranking.threads or ""),
@@ -62,18 +77,34 @@ def setup_facts(ranking: Ranking) -> list[tuple[str, str]]:
 
 def _headline(ranking: Ranking) -> str:
     timed = [race for race in races(ranking.cases) if race[0].seconds is not None]
-    if len(timed) == 1:
-        best, tied = timed[0][0], places(timed[0]).count(1) - 1
-        answer = f"Fastest {best.op}: {case_name(best)}, at {format_seconds(best.seconds)}"
-        answer += f" per {best.unit}" if best.unit else " a call"
-        answer += f", tied with {_count(tied, 'other')}" if tied else ""
+    alone = [race[0] for race in timed if _stands_alone(race[0])]
+    if len(alone) == 1:
+        answer = f"{alone[0].op} takes {format_seconds(alone[0].seconds)} a call"
+    elif alone:
+        answer = f"Explained {_count(len(alone), 'test')}"
+    elif len(timed) == 1:
+        answer = _winner(timed[0])
+    elif not timed and all(case.is_plain for case in ranking.cases):
+        answer = "Nothing was timed"
     else:
         cases = sum(case.seconds is not None for case in ranking.cases)
         ops = {case.op for case in ranking.cases}
         answer = f"Ranked {_count(cases, 'case')} of {ops.pop() if len(ops) == 1 else _count(len(ops), 'op')}"
     failed = sum(case.reason is not None for case in ranking.cases)
     answer += f"; {failed} failed" if failed else ""
-    return answer + ("." if ranking.complete else "; the run is incomplete.")
+    answer += "; the machine was busy" if ranking.busy else ""
+    is_whole = ranking.complete or (failed and all(case.is_plain for case in ranking.cases))
+    return answer + ("." if is_whole else "; the run is incomplete.")
+
+
+def _winner(race: Sequence[RankedCase]) -> str:
+    best, tied = race[0], places(race).count(1) - 1
+    title = "Fastest" if best.is_plain else f"Fastest {best.op}"
+    answer = f"{title}: {case_name(best)}, at {format_seconds(best.seconds)}"
+    answer += f" per {best.unit}" if best.unit else " a call"
+    return answer + (
+        f", tied with {case_name(race[1]) if tied == 1 else _count(tied, 'other')}" if tied else ""
+    )
 
 
 def _count(number: int, noun: str) -> str:
@@ -81,16 +112,17 @@ def _count(number: int, noun: str) -> str:
 
 
 def _race_table(race: Sequence[RankedCase]) -> Table:
-    ranks = places(race)
-    lines = [_line(case, race, rank, ranks.count(rank) > 1) for case, rank in zip(race, ranks, strict=True)]
+    lines = [_line(race, *row) for row in zip(race, places(race), tie_marks(race), strict=True)]
     used = [i for i in range(len(_COLUMNS)) if any(line.cells[i].text for line in lines)]
     lines = [Line([line.cells[i] for i in used], line.notes, line.output) for line in lines]
     columns = [*_COLUMNS[:2], Column(f"Per {race[0].unit or 'call'}", "number"), *_COLUMNS[3:]]
-    return Table(race_title(race[0]), [columns[i] for i in used], lines)
+    return Table("Ranking" if race[0].is_plain else race_title(race[0]), [columns[i] for i in used], lines)
 
 
-def _line(case: RankedCase, race: Sequence[RankedCase], place: int | None, tied: bool) -> Line:
-    marks = {"failed": case.reason is not None, "tie": place and tied, "floor": is_on_floor(case)}
+def _line(race: Sequence[RankedCase], case: RankedCase, place: int | None, tie: str) -> Line:
+    marks = {"failed": case.reason is not None, tie: bool(tie), "floor": is_on_floor(case)}
+    leader = race[place - 1] if place else case
+    ties = [f"ties with {case_name(leader)}"] if leader is not case else []
     bounds = f"{format_ratio(case.low).removesuffix('×')}–{format_ratio(case.high)}"
     has_bounds = case.low is not None and case.high is not None and case is not race[0]
     calls = calls_to_pay_off(case, race)
@@ -104,21 +136,7 @@ def _line(case: RankedCase, race: Sequence[RankedCase], place: int | None, tied:
         Cell(_pay_off(calls, case.unit or "call"), calls),
         Cell(", ".join(filter(marks.get, marks)), tone="bad" if marks["failed"] else "doubtful"),
     ]
-    return Line(cells, case_notes(case), case.output)
-
-
-def _phases(case: RankedCase) -> str:
-    seconds = case.seconds or 0
-    return ", ".join(
-        f"{phase} {format_seconds(seconds * share)} ({share:.0%})" for phase, share in case.phases.items()
-    )
-
-
-def _observed(case: RankedCase) -> str:
-    return ", ".join(
-        f"{name.replace('_', ' ')} {value if isinstance(value, str) else format(value, '.4g')}"
-        for name, value in case.observed.items()
-    )
+    return Line(cells, ties + case_notes(case), case.output)
 
 
 def _pay_off(calls: float | None, unit: str) -> str:
@@ -135,9 +153,15 @@ def _crossover_tables(op: str, cases: Sequence[RankedCase]) -> list[Table]:
     return [Table(f"{op}, crossovers", [Column("Change of lead")], lines)]
 
 
-def _legend(sections: Sequence[Section]) -> list[tuple[str, str]]:
+def _legend(sections: Sequence[Section], ranked: Sequence[RankedCase]) -> list[tuple[str, str]]:
     """Explains the columns and marks that appear."""
     tables = [table for section in sections for table in section.tables]
-    used = {column.title for table in tables for column in table.columns}
-    used |= {mark for table in tables for line in table.lines for mark in line.cells[-1].text.split(", ")}
-    return [(term, meaning) for term, meaning in _LEGEND.items() if term in used]
+    used = {column.title for table in tables for column in table.columns} | {table.title for table in tables}
+    marks = (
+        line.cells[-1].text for table in tables if table.columns[-1].title == "Note" for line in table.lines
+    )
+    used |= {mark.partition(" ")[0] for cell in marks for mark in cell.split(", ")}
+    legend = _LEGEND | EXPLANATION_LEGEND
+    if any(case.is_plain for case in ranked):
+        legend["Interval"] = "95%, for the ratio to the fastest, widened by what differs between processes"
+    return [(term, meaning) for term, meaning in legend.items() if term in used]

@@ -1,12 +1,12 @@
 """What a ranking holds. These classes are also the schema of its file."""
 
-from collections.abc import Iterable
-from typing import Annotated, Literal
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from opbench.results.basics import Machine, Quantity
-from opbench.results.profiles import Profile
+from opbench.results.profiles import Examination, Hint, Profile, SourceLine
 
 
 class RankedCase(Struct, kw_only=True):
@@ -42,6 +42,18 @@ class RankedCase(Struct, kw_only=True):
     stages: dict[str, list[Quantity | None]] = {}
     """From `explain`: like `processes`, for each of the op's stages. Empty for one that failed."""
     profile: Profile | None = None
+    lines: list[SourceLine] = []
+    hints: list[Hint] = []
+    sources: dict[str, list[tuple[int, str]]] = {}
+    """The text of the functions that hold `lines`, by file, as numbered lines."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Of a function or a test, which has no framework, device, mode or size."""
+        return not self.framework
+
+    def explain_with(self, found: Examination) -> None:
+        self.lines, self.hints, self.sources = found.lines, found.hints, found.sources
 
 
 class Ranking(Struct, kw_only=True, tag_field="kind", tag="ranking"):
@@ -52,6 +64,22 @@ class Ranking(Struct, kw_only=True, tag_field="kind", tag="ranking"):
     threads: int | None = None
     versions: dict[str, str] = {}
     notes: list[str] = []
+    busy: bool = False
+    """Whether other programs were at work on the machine."""
+
+
+def plain_case(op: str, name: str, **fields: Any) -> RankedCase:
+    absent: dict[str, Any] = dict.fromkeys(["first_call", "seconds", "ratio", "low", "high"])
+    return RankedCase(op=op, variant=name, framework="", device="", mode="", size="", **absent | fields)
+
+
+def explained_case(
+    name: str, found: Examination, first_call: float | None, notes: Sequence[str] = ()
+) -> RankedCase:
+    case = plain_case(name, name, first_call=first_call, seconds=found.seconds, notes=list(notes))
+    case.ratio = case.low = case.high = 1.0
+    case.explain_with(found)
+    return case
 
 
 def in_size_order(sizes: Iterable[int | str]) -> list[int | str]:

@@ -42,7 +42,7 @@ def test_stages_functions_memory_and_trace(project):
         whole = declare("whole", stages={"begin": first, "+ finish": second})
         add(whole, hoards)
     """)
-    done = project.run("explain", "whole")
+    done = project.run("explain", "whole", "--budget", "1", "--top", "3", "--json", "why.json")
     assert (done.returncode, done.stderr) == (0, "")
     assert re.search(r"Case +begin +\+ finish\nnumpy eager plain +[\d.]+ .s +\(?-?[\d.]+ .s", done.stdout)
     assert re.search(r"numpy eager plain .*% +8 MiB", done.stdout)
@@ -51,9 +51,11 @@ def test_stages_functions_memory_and_trace(project):
     [call] = [event for event in events if event["name"] == "hoards"]
     assert call["ph"] == "X"
     assert call.keys() >= {"pid", "tid", "ts", "dur"}
-    # One worker profiles, after all its timing. Only the call that measures memory comes later.
+    # One worker profiles, and only after its timing, which takes more calls than warming up.
     [log] = [text for path in project.folder.glob("*.log") if "p" in (text := path.read_text())]
-    assert re.fullmatch("t+p+t", log)
+    assert log.startswith("t" * 20)
+    report = project.run("report", "why.json").stdout
+    assert all(part in report for part in ["+ finish", "hoards (test_ops.py:", "np.ones(2**20)  # 8 MiB"])
 
 
 @pytest.mark.parametrize(
@@ -143,8 +145,49 @@ def test_a_workload_is_explained_per_unit_and_set_up_before_every_call(project):
             meter.count(10, "frame")
             tickets = []
             before_each(lambda: tickets.append(2))
-            return lambda x: (meter.lap("start"), x * tickets.pop())[-1]
+            normal = torch.distributions.Normal
+            return lambda x: (meter.lap("start"), normal(x, 1.0).mean * tickets.pop())[-1]
     """)
-    done = project.run("explain", "double")
+    done = project.run("explain", "double", "--budget", "1")
     assert done.returncode == 0, done.stdout
     assert re.search(r"Per frame.*\n.*\n +start ", done.stdout)
+    assert "Slow habits in torch eager plain, by share of the time: validation" in done.stdout
+
+
+def test_unchanged_tests_are_explained_and_have_to_pass(project):
+    project.write(
+        "test_mine.py",
+        """
+        import time
+        import pytest
+
+        def nap(*_):
+            time.sleep(0.002)
+
+        @pytest.mark.parametrize("n", [1])
+        def test_plain(benchmark, n):
+            benchmark(nap, n)
+
+        def test_counts_its_rounds(benchmark):
+            calls = []
+            benchmark.pedantic(nap, setup=lambda: calls.append(time.sleep(0.004)), rounds=3)
+            assert len(calls) == 3
+
+        def test_fails(benchmark):
+            assert benchmark(nap) == "right"
+        """,
+    )
+    done = project.run("explain", "test_mine.py", "--budget", "1", "--json", "why.json")
+    assert done.returncode == 3
+    plain, counting, failing = project.read("why.json")["cases"]
+    assert plain["op"] == "test_mine.py::test_plain[1]"
+    assert [case["lines"][0]["source"] for case in [plain, counting]] == ["time.sleep(0.002)"] * 2
+    assert "passes, but not after this many calls" in done.stdout
+    assert (failing["lines"], failing["seconds"]) == ([], None)
+    assert "right" in failing["reason"]
+    for arguments, words in [
+        (["test_mine.py::test_typo"], "no test"),
+        (["test_mine.py", "--size", "1"], "for ops"),
+    ]:
+        done = project.run("explain", *arguments)
+        assert (done.returncode, words in done.stderr) == (2, True)

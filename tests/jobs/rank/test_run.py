@@ -12,30 +12,46 @@ TUTORIAL = Path(__file__).parents[3] / "docs" / "tutorial.md"
 
 
 def test_the_tutorial_works_as_written(project):
-    code, *additions = re.findall(r"```python\n(.*?)```", TUTORIAL.read_text(encoding="utf-8"), re.S)
-    assert len(code.splitlines()) <= 20
-    project.write("benchmarks/test_row_norm.py", code)
-    for command in re.findall(r"^\$ opbench (.*)", TUTORIAL.read_text(encoding="utf-8"), re.M):
+    pytest.importorskip("torch")
+    tutorial = TUTORIAL.read_text(encoding="utf-8")
+    for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", tutorial, re.S):
+        project.write(name, code)
+    scripts = [sys.executable, "-X", "utf8", "-c", "import why, prove"]
+    printed = subprocess.check_output(scripts, cwd=project.folder, encoding="utf-8")
+    assert re.search(r"^parameter-loop .* agent.py:\d+ +for target, source in", printed, re.M)
+    assert re.search(r"^copy .* agent.py:\d+ +return \[torch.tensor", printed, re.M)
+    assert len(re.findall(r"^\d +(plain|fast) +[\d.]+ .s", printed, re.M)) == 2
+    for command in re.findall(r"^\$ opbench (.*)", tutorial, re.M):
         done = project.run(*command.split())
-        assert (done.returncode, done.stderr) == (0, ""), command  # no progress in a pipe
-        assert "\x1b" not in done.stdout
+        assert (done.returncode, done.stderr) == (0, ""), command
+    [case] = project.read("why.json")["cases"]
+    assert case["op"] == "test_agent.py::test_update"
+    assert not {hint["kind"] for hint in case["hints"]} & {
+        "validation",
+        "optimizer",
+        "parameter-loop",
+        "copy",
+    }
+    assert "def follow_critics" in (project.folder / "why.html").read_text(encoding="utf-8")
 
-    ranking = project.read("ranking.json")
-    assert (ranking["format"], ranking["kind"], ranking["complete"]) == (1, "ranking", True)
-    for size in [1, 256, 16384]:
-        race = [case for case in ranking["cases"] if case["size"] == size]
-        assert {case["variant"] for case in race} == {"plain", "by_hand", "einsum"}
-        assert race[0]["ratio"] == 1
-        for case in race:
-            assert case["low"] <= case["ratio"] <= case["high"]
-            assert min(case["processes"]) / 2 < case["seconds"] < max(case["processes"]) * 2
-            assert len(case["processes"]) >= 4
-            assert min(case["first_call"], case["floor"]) > 0
-    assert "row_norm over size" in (project.folder / "ranking.html").read_text(encoding="utf-8")
 
-    project.write("benchmarks/test_row_norm.py", "\n".join([code, *additions]))
-    command = [sys.executable, "-m", "pytest", "benchmarks", "--benchmark-disable"]
-    assert subprocess.run(command, cwd=project.folder, check=False).returncode == 0
+def test_a_ranking_over_sizes_within_a_small_budget(project):
+    project.declare("""
+        add(double, lambda x: 2 * x)
+        add(double, lambda x: x + x, "sum")
+    """)
+    done = project.run("run", "--size", "1", "--size", "9", "--budget", "0.01", "--json", "out.json")
+    assert (done.returncode, done.stderr) == (3, "")  # no progress in a pipe
+    assert "\x1b" not in done.stdout
+    assert "2 of 4 cases were not measured within the budget" in done.stdout
+    ranking = project.read("out.json")
+    assert (ranking["format"], ranking["kind"], ranking["complete"]) == (1, "ranking", False)
+    assert ranking["cases"][0]["ratio"] == 1
+    for case in ranking["cases"]:
+        assert case["low"] <= case["ratio"] <= case["high"]
+        assert min(case["processes"]) / 2 < case["seconds"] < max(case["processes"]) * 2
+        assert len(case["processes"]) == 2
+        assert min(case["first_call"], case["floor"]) > 0
 
 
 def test_a_wrong_or_crashing_case_costs_only_itself(project):
@@ -49,16 +65,17 @@ def test_a_wrong_or_crashing_case_costs_only_itself(project):
         add(double, lambda x: 3 * x, "wrong")
         add(double, lambda x: os._exit(7), "crashes")
         add(double, tires, "tires")
+        add(double, lambda x: time.sleep(600), "hangs")
         add(double, lambda x: np.multiply(x, 2, out=x), "in_place")
         add(double, lambda x, calls=iter(range(20)): x if next(calls, None) is None else 2 * x, "gives_up")
         add(double, lambda x: 2 * x, "needy", requires="no_such_package")
     """)
-    done = project.run("run", "--json", "out.json")
+    done = project.run("run", "--budget", "1", "--timeout", "5", "--json", "out.json")
     assert done.returncode == 3
     cases = {case["variant"]: case for case in project.read("out.json")["cases"]}
     assert cases.pop("plain")["ratio"] == 1
     reasons = {"wrong": "output is wrong", "crashes": "exited with code 7", "tires": "StopIteration"}
-    reasons |= {"in_place": "changes its arguments", "gives_up": "right at first"}
+    reasons |= {"in_place": "changes its arguments", "gives_up": "right at first", "hangs": "after 5 s"}
     assert cases.keys() == reasons.keys()
     for variant, case in cases.items():
         assert reasons[variant] in case["reason"]
@@ -131,5 +148,6 @@ def test_a_workload_is_ranked_per_unit_with_its_phases_and_cleaned_up(project):
     assert re.search(r"wait .*%", done.stdout)
     [case] = project.read("ranking.json")["cases"]
     assert (case["unit"], list(case["phases"])) == ("frame", ["wait"])
+    assert len(case["processes"]) >= 4
     assert 0.009 <= case["seconds"] * 10**6 < 9000  # per call, it would be above the upper bound
     assert not list(project.folder.glob("open-*"))

@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import os
-import traceback
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import pytest
 
 from opbench.cases import Case, Prepared, prepare
 from opbench.cases.floor import empty_call
+from opbench.engine.failures import failure_from
 from opbench.engine.op_worker.finding import Shelf, find_ops
 from opbench.engine.op_worker.listing import make_listing
 from opbench.engine.op_worker.messages import Key, Selection
@@ -31,6 +32,7 @@ def serve_ops(server: Server, job: dict[str, Any]) -> None:
         server.send(refusal=str(error))
         return
     server.probes["profile"] = partial(profile, folder=Path(job["scratch"]))
+    server.probes["lines"] = _examine
     server.send(pid=os.getpid(), catalog={})
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(ops.close_all)
@@ -43,7 +45,7 @@ def serve_ops(server: Server, job: dict[str, Any]) -> None:
             except pytest.skip.Exception as skip:
                 server.send(failure={"outcome": "skipped", "reason": str(skip)})
             except (Exception, SystemExit, pytest.fail.Exception) as error:  # an op can raise anything
-                server.send(failure=_failure(error))
+                server.send(failure=asdict(failure_from(error)))
 
 
 class _Ops:
@@ -93,16 +95,7 @@ class _Ops:
             return prepare(case, self._selection.threads)
 
 
-def _failure(error: BaseException) -> dict[str, Any]:
-    message = " ".join(str(error).split())[:500]
-    if isinstance(error, UsageError):
-        return {"outcome": "failed", "reason": message, "output": None}
-    own_code = str(Path(__file__).parents[2])
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(own_code) and "site-packages" not in frame.filename
-    ]
-    where = "".join(traceback.format_list(frames[-3:])).rstrip()
-    reason = f"{type(error).__name__}: {message}".removesuffix(": ")
-    return {"outcome": "failed", "reason": reason, "output": where or None}
+def _examine(subject: Subject, seconds: float) -> Any:
+    from opbench.engine.examining import examine  # imports SciPy, which `run` can do without
+
+    return msgspec.to_builtins(examine(subject, subject.function, seconds))

@@ -1,7 +1,7 @@
 "use strict";
-const body = document.querySelector("tbody");
+const body = document.querySelector("#results tbody");
 const rows = [...body.rows];
-const headers = [...document.querySelectorAll("th")];
+const headers = [...document.querySelectorAll("#results th")];
 const filter = document.getElementById("filter");
 const texts = rows.map((row) => row.textContent.toLowerCase());
 const collator = new Intl.Collator("en", { numeric: true });

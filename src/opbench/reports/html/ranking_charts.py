@@ -8,12 +8,12 @@ from opbench.analysis.standings import (
     crossovers,
     grouped,
     is_on_floor,
-    places,
     races,
     sizes_of,
     span,
     time_of,
 )
+from opbench.reports.cases import case_name, race_title, tie_marks
 from opbench.reports.html.drawing import (
     INK,
     MUTED,
@@ -25,7 +25,6 @@ from opbench.reports.html.drawing import (
     short_seconds,
     to_svg,
 )
-from opbench.reports.ranking import case_name, race_title
 from opbench.reports.units import format_ratio, format_seconds
 from opbench.results.rankings import RankedCase, Ranking
 
@@ -40,6 +39,7 @@ _COMPILED = ("--", "s")
 
 def ranking_charts(ranking: Ranking) -> list[Chart]:
     timed = [case for case in ranking.cases if (case.seconds or 0) > _SHORTEST_TIME]
+    timed = [case for case in timed if not (case.is_plain and case.lines)]  # one bar would say nothing
     charts = []
     for cases in grouped(timed, lambda case: case.op).values():
         if len(sizes_of(cases)) > 1:
@@ -51,7 +51,7 @@ def ranking_charts(ranking: Ranking) -> list[Chart]:
 def _bars(whole_race: Sequence[RankedCase]) -> Chart:
     race = whole_race[:_MOST_BARS]
     times = [time_of(case) for case in race]
-    ranks = places(race)
+    ties = tie_marks(whole_race)
     spread = times[-1] / times[0]
     is_logarithmic = spread > _WIDEST_LINEAR_SPREAD
     with drawing(height=0.6 + 0.27 * len(race)) as axes:
@@ -63,14 +63,14 @@ def _bars(whole_race: Sequence[RankedCase]) -> Chart:
         else:
             axes.set_xlim(0, end)
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: short_seconds(value)))
-        for row, (case, rank) in enumerate(zip(race, ranks, strict=True)):
+        for row, case in enumerate(race):
             hatch = "////" if is_on_floor(case) else None
             colour = colour_of(case.framework)
             axes.barh(row, times[row], 0.68, color=colour, hatch=hatch, edgecolor="white", linewidth=0)
             if row and case.low is not None:
                 axes.plot(span(case), [row, row], color=INK, linewidth=1, marker="|", markersize=5)
-            texts = [format_seconds(case.seconds), format_ratio(case.ratio), "tie" * (ranks.count(rank) > 1)]
-            for offset, text, ink in zip([52, 96, 118], texts, [INK, INK, MUTED], strict=True):
+            texts = [format_seconds(case.seconds), format_ratio(case.ratio), ties[row]]
+            for offset, text, ink in zip([52, 96, 160], texts, [INK, INK, MUTED], strict=True):
                 axes.annotate(
                     text,
                     (1, row),

@@ -1,0 +1,78 @@
+"""Notices other programs at work on the cores that a measurement may use."""
+
+import contextlib
+import math
+import os
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from opbench import frameworks
+from opbench.engine.worker.cpu import helper_seconds
+
+# Less is the system's own housekeeping.
+_LEAST_OTHER_CORES = 0.3
+
+
+class Load(NamedTuple):
+    cores: float
+    others: float
+    """How many cores other programs kept busy."""
+    free: float
+
+    def warning(self, threads: int) -> str | None:
+        """None if that many threads had room to spare."""
+        if self.others < _LEAST_OTHER_CORES or self.free > threads + 0.5:
+            return None
+        effect = "That adds noise"
+        if self.free < threads - _LEAST_OTHER_CORES:
+            needs = f"{threads} threads" if threads > 1 else "the measurement"
+            effect = f"That left too few for {needs}, so times and ratios may be far off"
+        return (
+            f"The machine was busy: other programs used {self.others:.1f} of {self.cores:g} cores. "
+            f"{effect}; run it again when the machine is idle."
+        )
+
+
+class LoadMeter:
+    """Counts from its creation. This process and its descendants are not "others"."""
+
+    def __init__(self) -> None:
+        has_affinity = sys.platform == "linux"
+        self._cores = os.sched_getaffinity(0) if has_affinity else set(range(os.cpu_count() or 1))
+        self._started, self._others = time.monotonic(), self._others_seconds()
+        self._helping, self._working = helper_seconds(), time.thread_time()
+
+    def threads_at_work(self) -> int:
+        """In this process. A pool that has stayed idle needs no cores."""
+        had_help = helper_seconds() - self._helping > 0.1 * (time.thread_time() - self._working)
+        return frameworks.most_threads() if had_help else 1
+
+    def read(self) -> Load:
+        others = (self._others_seconds() - self._others) / max(time.monotonic() - self._started, 0.2)
+        cores = len(self._cores)
+        others = min(max(others, 0), cores)
+        return Load(cores, others, min(cores - others, _quota()))
+
+    def _others_seconds(self) -> float:
+        every_core = enumerate(psutil.cpu_times(percpu=True))
+        kinds = ["user", "nice", "system", "steal"]
+        busy = sum(
+            getattr(times, kind, 0) for core, times in every_core if core in self._cores for kind in kinds
+        )
+        for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                busy -= sum(process.cpu_times()[:4])  # with the children that it has waited for
+        return float(busy)
+
+
+def _quota() -> float:
+    """A container may see many cores and be allowed the time of a few."""
+    try:
+        allowed, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return int(allowed) / int(period)
+    except (OSError, ValueError):
+        return math.inf

@@ -1,0 +1,56 @@
+"""What `race` and `explain` return: a result that shows itself in a terminal and in a notebook."""
+
+import os
+import shutil
+from importlib import resources
+from pathlib import Path
+
+from opbench.reports import render_terminal
+from opbench.reports.ranking import ranking_document
+from opbench.results.files import check_writable, write_result
+from opbench.results.profiles import Hint, SourceLine
+from opbench.results.rankings import RankedCase, Ranking
+from opbench.results.text import printable
+
+_NARROWEST = 100
+
+
+class _Outcome:
+    def __init__(self, ranking: Ranking) -> None:
+        self._ranking = ranking
+
+    def __repr__(self) -> str:
+        width = max(shutil.get_terminal_size().columns, _NARROWEST)
+        return render_terminal(self._ranking, width, color=False).rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        import jinja2
+
+        environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        environment.filters["printable"] = printable
+        template = (resources.files("opbench.reports") / "notebook.html.jinja").read_text(encoding="utf-8")
+        return environment.from_string(template).render(document=ranking_document(self._ranking))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a file that `opbench report` opens."""
+        check_writable(target := Path(path).expanduser())
+        write_result(self._ranking, target)
+
+
+class RaceResult(_Outcome):
+    @property
+    def cases(self) -> list[RankedCase]:
+        """Fastest first. One that failed comes last, with a `reason` and no numbers."""
+        return self._ranking.cases
+
+
+class Explanation(_Outcome):
+    @property
+    def lines(self) -> list[SourceLine]:
+        """Dearest first."""
+        return self._ranking.cases[0].lines
+
+    @property
+    def hints(self) -> list[Hint]:
+        """Dearest first."""
+        return self._ranking.cases[0].hints
