@@ -12,7 +12,8 @@ from opbench.results.rankings import RankedCase
 
 Times = Sequence[float | None]
 # How far one process's log-ratio can be from that of many, as `python -m tools.races` measures it.
-_BETWEEN_PROCESSES = 0.05
+# Functions whose times differ more have less code in common, so that part grows with the log-ratio.
+_BETWEEN_PROCESSES, _PER_LOG_RATIO, _MOST_FOR_RATIO = 0.055, 0.35, 0.25
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,8 @@ def widen_for_one_process(case: RankedCase) -> RankedCase:
     """For a case whose `processes` are really heats of one process, which is off for its whole life."""
     case.processes = []
     if case.ratio and case.low and case.high and case.low < case.high:
-        margin = math.hypot(math.log(case.ratio / case.low), _BETWEEN_PROCESSES)
+        for_ratio = min(_PER_LOG_RATIO * math.log(case.ratio), _MOST_FOR_RATIO)
+        margin = math.hypot(math.log(case.ratio / case.low), _BETWEEN_PROCESSES, for_ratio)
         case.low, case.high = case.ratio / math.exp(margin), case.ratio * math.exp(margin)
     return case
 

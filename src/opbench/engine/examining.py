@@ -13,7 +13,7 @@ from opbench.engine.local import LocalContender, time_here, warm
 from opbench.engine.pace import Effort
 from opbench.engine.seat import Fault
 from opbench.engine.worker.timing import Subject
-from opbench.profiling.clocks import CallClock, Ledger, LineClock, shares_of
+from opbench.profiling.clocks import CallClock, Ledger, LineClock, cost_of_a_line, shares_of
 from opbench.profiling.evidence import Evidence
 from opbench.profiling.hints import hints_from, suspicions_in
 from opbench.profiling.operators import operators_by_line
@@ -34,7 +34,7 @@ def examine(subject: Subject, function: Callable[..., Any], seconds: float = USU
     """Takes about `seconds` at most, unless single calls are too slow for that. `function` is the user's."""
     user_code = UserCode(function)
     subject = replace(subject, timer=time.perf_counter, history=[])
-    load_meter = LoadMeter()
+    load_meter = LoadMeter(is_guest=True)
     warm(subject)
 
     def run(instrument: AbstractContextManager[Any], calls: int) -> float:
@@ -49,7 +49,7 @@ def examine(subject: Subject, function: Callable[..., Any], seconds: float = USU
     used = survey.frameworks | {call.package for call in call_shares if call}
     evidence = Evidence(
         seconds=plain / calls / subject.iterations,
-        lines=shares_of(by_line, plain),
+        lines=shares_of(by_line, plain, cost_of_a_line(user_code)),
         calls={call: share for call, share in call_shares.items() if call},
         counts={
             call: count / calls / subject.iterations for call, count in by_call[0].visits.items() if call

@@ -15,6 +15,7 @@ from opbench.engine.worker.cpu import helper_seconds
 
 # Less is the system's own housekeeping.
 _LEAST_OTHER_CORES = 0.3
+_PAUSE_SECONDS = 0.1
 
 
 class Load(NamedTuple):
@@ -40,7 +41,9 @@ class Load(NamedTuple):
 class LoadMeter:
     """Counts from its creation. This process and its descendants are not "others"."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_guest: bool = False) -> None:
+        """A guest in the user's process also counts the children that work while it does nothing."""
+        self._strangers = _working_children() if is_guest else set()
         has_affinity = sys.platform == "linux"
         self._cores = os.sched_getaffinity(0) if has_affinity else set(range(os.cpu_count() or 1))
         self._started, self._others = time.monotonic(), self._others_seconds()
@@ -64,9 +67,21 @@ class LoadMeter:
             getattr(times, kind, 0) for core, times in every_core if core in self._cores for kind in kinds
         )
         for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
-            with contextlib.suppress(psutil.Error):
-                busy -= sum(process.cpu_times()[:4])  # with the children that it has waited for
+            busy -= 0 if process in self._strangers else _cpu_seconds(process)
         return float(busy)
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    """With the children that it has waited for."""
+    with contextlib.suppress(psutil.Error):
+        return sum(process.cpu_times()[:4])
+    return 0
+
+
+def _working_children() -> set[psutil.Process]:
+    before = {child: _cpu_seconds(child) for child in psutil.Process().children(recursive=True)}
+    time.sleep(_PAUSE_SECONDS if before else 0)
+    return {child for child, then in before.items() if _cpu_seconds(child) - then > 0.15 * _PAUSE_SECONDS}
 
 
 def _quota() -> float:

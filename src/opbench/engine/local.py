@@ -71,6 +71,7 @@ def keeping_random_state() -> Iterator[None]:
 
 def call_first(function: Callable[..., Any], args: Sequence[Any]) -> tuple[Subject, Any]:
     """Learns from one call how to finish the rest. Also gives its output, and the fact `first_call`."""
+    frameworks.drain()
     start = time.perf_counter()
     result = output = function(*args)
     seconds = time.perf_counter() - start

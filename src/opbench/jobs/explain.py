@@ -19,7 +19,7 @@ from opbench.results.storage import write_text
 
 _PROFILED_SECONDS = 0.002
 _MOST_PROFILED_CALLS = 10
-_EXAMINED_SECONDS = 0.6
+_EXAMINED_SECONDS, _LONGEST_EXAMINED_CALL = 0.6, 0.5
 
 
 class Explain(Rank):
@@ -39,7 +39,8 @@ class Explain(Rank):
                 calls = int(_PROFILED_SECONDS / (case.seconds * case.units))
                 options = {"calls": min(max(calls, 1), _MOST_PROFILED_CALLS)}
                 probes.append(Probe(race, [entrant_of(key)], "profile", options))
-                if key.mode == "eager":  # a compiled function runs none of its lines
+                # A compiled function runs none of its lines, and following them takes ten calls or more.
+                if key.mode == "eager" and case.seconds * case.units < _LONGEST_EXAMINED_CALL:
                     probes.append(
                         Probe(race, [entrant_of(key)], "lines", {"seconds": min(seconds, _EXAMINED_SECONDS)})
                     )

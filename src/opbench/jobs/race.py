@@ -1,5 +1,6 @@
 """Races plain functions in the calling process."""
 
+import random
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -74,7 +75,7 @@ class _LocalRace:
         for entrant in self._functions:
             with self._judging(entrant):
                 self._admit(entrant)
-        meter = LoadMeter()
+        meter = LoadMeter(is_guest=True)
         self._time()
         while self._spoiled_the_timing():
             self._time()
@@ -124,10 +125,10 @@ class _LocalRace:
         timings = self._race.timings = []
         deadline = time.monotonic() + _SECONDS_EACH * len(self._subjects)
         while self._subjects and (len(timings) < _FEWEST_HEATS or time.monotonic() < deadline):
+            contenders = [LocalContender(*each) for each in self._subjects.items()]
             try:
-                timings.append(
-                    time_here([LocalContender(*each) for each in self._subjects.items()], _ONE_PASS)
-                )
+                with _shifted_heap():
+                    timings.append(time_here(contenders, _ONE_PASS))
             except Fault as fault:
                 self._race.failures[fault.entrant] = fault.failure
                 del self._subjects[fault.entrant]
@@ -155,6 +156,14 @@ class _LocalRace:
             self._arguments.undo_changes()
             self._race.failures[entrant] = failure_from(error)
             self._subjects.pop(entrant, None)
+
+
+@contextmanager
+def _shifted_heap() -> Iterator[None]:
+    """Moves the arrays that calls allocate, whose alignment would otherwise be the same in every heat."""
+    ballast = [bytearray(random.randrange(1 << bits, 2 << bits)) for bits in range(9, 19) for _ in range(4)]
+    yield
+    del ballast
 
 
 def _output_of(subject: Subject) -> Any:

@@ -34,14 +34,16 @@ class Ledger(Generic[Key]):
         return sum(self.seconds.values())
 
 
-def shares_of(ledgers: Sequence[Ledger[Key]], plain_seconds: float) -> dict[Key, float]:
+def shares_of(
+    ledgers: Sequence[Ledger[Key]], plain_seconds: float, most_cost: float = _MOST_EVENT_SECONDS
+) -> dict[Key, float]:
     """In order of first appearance. What tracing added to a plain batch is taken off, event by event."""
     kept = sorted(ledgers, key=lambda ledger: ledger.total)[
         : len(ledgers) - len(ledgers) // 3
     ]  # drops stalls
     added = statistics.median(ledger.total for ledger in ledgers) - plain_seconds
     events = statistics.fmean(sum(ledger.events.values()) for ledger in kept)
-    cost = min(max(added / max(events, 1), 0), _MOST_EVENT_SECONDS)
+    cost = min(max(added / max(events, 1), 0), most_cost)
     seconds: defaultdict[Key, float] = defaultdict(float)
     for ledger in kept:
         for key, own in ledger.seconds.items():
@@ -58,6 +60,21 @@ class LineClock(LineFollower):
     def leave(self, place: Place, frame: FrameType | None, seconds: float, events: int) -> None:
         self.ledger.seconds[place] += seconds
         self.ledger.events[place] += events
+
+
+def cost_of_a_line(user_code: UserCode) -> float:
+    """What `LineClock` adds to one. A whole call slows by more, as tracing also cools its caches."""
+    loop = compile("[None for _ in range(1000)]", "<calibration>", "eval")
+    costs = []
+    for _ in range(7):
+        started = perf_counter()
+        eval(loop)
+        plain = perf_counter() - started
+        with LineClock(user_code) as clock:
+            eval(loop)
+        place = "<calibration>", 1
+        costs.append((clock.ledger.seconds[place] - plain) / max(clock.ledger.events[place], 1))
+    return max(statistics.median(costs), 0)
 
 
 class LibraryCall(NamedTuple):

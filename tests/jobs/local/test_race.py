@@ -191,10 +191,12 @@ def test_a_busy_machine_is_one_without_room_for_the_threads(load, threads, words
     assert words in load.warning(threads) if words else load.warning(threads) is None
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sees the end of a process through a pipe")
-def test_another_programs_work_is_noticed():
-    # Its parent exits at once, which makes it no descendant of this process.
-    spin = "import os, time\nif not os.fork():\n    while time.process_time() < 0.5: pass"
-    meter, started = LoadMeter(), time.monotonic()
-    subprocess.check_output([sys.executable, "-c", spin])
-    assert meter.read().others * (time.monotonic() - started) > 0.25
+def test_a_child_that_works_on_its_own_is_another_program():
+    spin = "print(flush=True)\nwhile True: pass"
+    with subprocess.Popen([sys.executable, "-c", spin], stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        guest, host = LoadMeter(is_guest=True), LoadMeter()
+        time.sleep(0.3)
+        others = guest.read().others, host.read().others
+        child.kill()
+    assert others[0] > others[1]
