@@ -1,6 +1,5 @@
 """Examines a live call: its time by the user's lines, its habits, and what their remedies gain."""
 
-import statistics
 import time
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
@@ -13,7 +12,7 @@ from opbench.engine.local import LocalContender, time_here, warm
 from opbench.engine.pace import Effort
 from opbench.engine.seat import Fault
 from opbench.engine.worker.timing import Subject
-from opbench.profiling.clocks import CallClock, Ledger, LineClock, cost_of_a_line, shares_of
+from opbench.profiling.clocks import CallClock, Ledger, LineClock, cost_of_a_line, shares_of, undisturbed
 from opbench.profiling.evidence import Evidence
 from opbench.profiling.hints import hints_from, suspicions_in
 from opbench.profiling.operators import operators_by_line
@@ -26,7 +25,7 @@ from opbench.results.profiles import Examination
 USUAL_SECONDS = 7.0
 # Shares of the time allowed. The rest goes on warming up, on the frameworks' profilers and on overruns.
 _TRACING, _TRYING = 0.2, 0.4
-_MOST_BATCH_SECONDS, _MOST_ROUNDS = 0.04, 15
+_BATCH_SECONDS, _FEWEST_ROUNDS, _MOST_ROUNDS = 0.002, 3, 40
 _FEWEST_TRIAL_SLICES = 4
 
 
@@ -40,8 +39,7 @@ def examine(subject: Subject, function: Callable[..., Any], seconds: float = USU
     def run(instrument: AbstractContextManager[Any], calls: int) -> float:
         return replace(subject, instrument=lambda: instrument).run(calls) * calls * subject.iterations
 
-    rough = subject.history[-1][1] * subject.iterations
-    calls, plain, by_line, by_call = _trace(run, user_code, rough, seconds * _TRACING)
+    calls, plain, by_line, by_call = _trace(run, user_code, seconds * _TRACING)
     load, threads = load_meter.read(), load_meter.threads_at_work()
     survey = Survey(user_code, subject.args)
     run(survey, min(calls, 2))
@@ -61,7 +59,7 @@ def examine(subject: Subject, function: Callable[..., Any], seconds: float = USU
     )
     suspicions = suspicions_in(evidence)
     switches = {each.switch for each in suspicions if each.switch}
-    gains = _try(switches, subject, rough, seconds * _TRYING)
+    gains = _try(switches, subject, plain / calls, seconds * _TRYING)
     lines = evidence.source_lines(user_code.origin)
     return Examination(
         seconds=evidence.seconds,
@@ -75,19 +73,19 @@ def examine(subject: Subject, function: Callable[..., Any], seconds: float = USU
 def _trace(
     run: Callable[[AbstractContextManager[Any], int], float],
     user_code: UserCode,
-    rough: float,
     seconds: float,
 ) -> tuple[int, float, list[Ledger[Any]], list[Ledger[Any]]]:
     """Plain and traced batches in turn. Gives a batch's calls, a plain one's seconds, and the ledgers."""
-    deadline = time.monotonic() + seconds
+    deadline = time.perf_counter() + seconds
     run(first := LineClock(user_code), 1)
-    traced = time.monotonic() - deadline + seconds
+    traced = time.perf_counter() - deadline + seconds
     # Work that is done every second, third or fourth call should come equally often in every batch.
-    affordable = min(_MOST_BATCH_SECONDS, seconds / 12) / max(traced, rough, 1e-6)
-    calls = 12 * int(affordable / 12) or (4 if affordable >= 3 else 2 if traced < seconds / 4 else 1)
+    fitting = (calls for calls in (12, 4, 2) if calls * traced < seconds / (20 if calls > 2 else 8))
+    calls = 12 * int(_BATCH_SECONDS / 12 / traced) or next(fitting, 1)
+    fewest = _FEWEST_ROUNDS if traced < seconds / 4 else 1
     plain: list[float] = []
     by_line, by_call = [], []
-    while not plain or (len(plain) < _MOST_ROUNDS and time.monotonic() < deadline):
+    while len(plain) < fewest or (len(plain) < _MOST_ROUNDS and time.perf_counter() < deadline):
         plain.append(run(nullcontext(), calls))
         line_clock = first
         if traced < seconds / 2:
@@ -95,7 +93,7 @@ def _trace(
         run(call_clock := CallClock(user_code), calls)
         by_line.append(line_clock.ledger)
         by_call.append(call_clock.ledger)
-    return calls, statistics.median(plain), by_line, by_call
+    return calls, undisturbed(plain), by_line, by_call
 
 
 def _try(

@@ -1,10 +1,9 @@
 """Charges time to the user's lines and to their calls of libraries, less what the clocks cost."""
 
 import cProfile
-import statistics
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from time import perf_counter
 from types import FrameType
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -29,25 +28,23 @@ class Ledger(Generic[Key]):
         self.events: defaultdict[Key, int] = defaultdict(int)
         self.visits: Counter[Key] = Counter()
 
-    @property
-    def total(self) -> float:
-        return sum(self.seconds.values())
+
+def undisturbed(readings: Iterable[float]) -> float:
+    """The lower quartile. A stall only ever adds time, and on a busy machine it hits most batches."""
+    ordered = sorted(readings)
+    return ordered[len(ordered) // 4]
 
 
 def shares_of(
     ledgers: Sequence[Ledger[Key]], plain_seconds: float, most_cost: float = _MOST_EVENT_SECONDS
 ) -> dict[Key, float]:
     """In order of first appearance. What tracing added to a plain batch is taken off, event by event."""
-    kept = sorted(ledgers, key=lambda ledger: ledger.total)[
-        : len(ledgers) - len(ledgers) // 3
-    ]  # drops stalls
-    added = statistics.median(ledger.total for ledger in ledgers) - plain_seconds
-    events = statistics.fmean(sum(ledger.events.values()) for ledger in kept)
-    cost = min(max(added / max(events, 1), 0), most_cost)
-    seconds: defaultdict[Key, float] = defaultdict(float)
-    for ledger in kept:
-        for key, own in ledger.seconds.items():
-            seconds[key] += max(own - cost * ledger.events[key], _LEAST_SECONDS * ledger.events[key])
+    keys = dict.fromkeys(key for ledger in ledgers for key in ledger.seconds)
+    traced = {key: undisturbed(ledger.seconds.get(key, 0) for ledger in ledgers) for key in keys}
+    events = {key: undisturbed(ledger.events.get(key, 0) for ledger in ledgers) for key in keys}
+    added = sum(traced.values()) - plain_seconds
+    cost = min(max(added / max(sum(events.values()), 1), 0), most_cost)
+    seconds = {key: max(traced[key] - cost * events[key], _LEAST_SECONDS * events[key]) for key in keys}
     total = sum(seconds.values()) or 1
     return {key: own / total for key, own in seconds.items()}
 
@@ -74,7 +71,7 @@ def cost_of_a_line(user_code: UserCode) -> float:
             eval(loop)
         place = "<calibration>", 1
         costs.append((clock.ledger.seconds[place] - plain) / max(clock.ledger.events[place], 1))
-    return max(statistics.median(costs), 0)
+    return max(undisturbed(costs), 0)
 
 
 class LibraryCall(NamedTuple):

@@ -18,7 +18,7 @@ _MOST_LINES, _MOST_OPERATORS = 200, 5
 @dataclass(frozen=True)
 class Evidence:
     seconds: float
-    """Of one plain call."""
+    """Of one plain, undisturbed call."""
     lines: Mapping[Place, float]
     """Shares of that, in the order in which the lines first ran."""
     calls: Mapping[LibraryCall, float]

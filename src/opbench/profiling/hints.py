@@ -98,13 +98,14 @@ def _hidden_conversions(evidence: Evidence) -> Iterator[Suspicion]:
     for place, own in evidence.operators.items():
         source, line = evidence.source(place), place[1]
         names = source.calls_at(line)
-        if "aten::lift_fresh" in own.seconds and any(name.endswith("Tensor") for name in names):
+        is_legacy = "aten::lift_fresh" in own.seconds and any(name.endswith("Tensor") for name in names)
+        if is_legacy and _copies(evidence, place):
             in_calls = sum(share for call, share in evidence.calls.items() if call.place == place)
             computing = sum(
                 seconds for name, seconds in own.seconds.items() if not _NO_ARITHMETIC.fullmatch(name)
             )
             rest = evidence.lines.get(place, 0) - max(in_calls, evidence.operator_share(place, computing))
-            yield Suspicion(habits.TORCH_COPY, place, max(rest, 0) * _copies(evidence, place))
+            yield Suspicion(habits.TORCH_COPY, place, max(rest, 0))
         tests = any(
             isinstance(node, ast.If | ast.While | ast.IfExp | ast.Assert) for node in source.nodes_at(line)
         )

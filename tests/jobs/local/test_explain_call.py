@@ -1,5 +1,3 @@
-"""Each planted habit is nearly all of its function's work, so that no noise can hide it."""
-
 import asyncio
 import itertools
 import linecache
@@ -41,6 +39,7 @@ def torch():
 def suspected(monkeypatch):
     """suspected(fn): the kinds and source lines of what would be tried, which takes no timing to confirm."""
     found = []
+    monkeypatch.setattr("opbench.profiling.hints._LEAST_SHARE", 0)
     monkeypatch.setattr(
         "opbench.engine.examining.suspicions_in", lambda seen: found.extend(suspicions_in(seen)) or []
     )
@@ -54,8 +53,8 @@ def suspected(monkeypatch):
 
 
 def marked(found):
-    """The hints, as pairs of kind and the comment on their line."""
-    return {(kind, source.partition("  # ")[2]) for kind, source in found}
+    """Pairs of kind and the comment on its line. On a busy machine, anything may have too many threads."""
+    return {(kind, source.partition("  # ")[2]) for kind, source in found if kind != "threads"}
 
 
 def test_lines_are_the_users_own_with_their_source_and_survive_a_file(tmp_path):
@@ -88,6 +87,18 @@ def test_the_tracers_cost_is_taken_off_the_lines_that_caused_it():
     ledger.seconds.update(loop=1 + 4, kernel=3)
     ledger.events.update(loop=10**7, kernel=1)
     assert shares_of([ledger], plain_seconds=4) == pytest.approx({"loop": 0.25, "kernel": 0.75})
+
+
+def test_a_stall_in_most_batches_crowns_no_line():
+    ledgers = [Ledger() for _ in range(8)]
+    for index, ledger in enumerate(ledgers):
+        ledger.seconds.update(small=1 + 50 * (index < 5), large=3)
+    assert shares_of(ledgers, plain_seconds=4) == {"small": 0.25, "large": 0.75}
+
+
+def test_a_habit_under_one_percent_gets_no_hint(torch):
+    x = torch.ones(1)
+    assert opbench.explain(lambda: (time.sleep(0.02), x.item())).hints == []
 
 
 def test_waiting_is_charged_to_the_line_that_asked_for_it():
@@ -198,9 +209,9 @@ def test_denormals_in_an_optimisers_state_and_too_many_threads_are_suspected(tor
     torch.set_num_threads(os.cpu_count() + 1)
 
     def step():
-        optimizer.step()  # step
+        optimizer.step()
 
-    assert marked(suspected(step)) == {("denormal", "step"), ("threads", "step")}
+    assert suspected(step) == {(kind, "optimizer.step()") for kind in ["denormal", "threads"]}
 
 
 @pytest.mark.parametrize(
@@ -268,7 +279,7 @@ def test_jax_habits(suspected):
 
     expected = {("optimizer", "update"), ("parameter-loop", "map"), ("copy", "array"), ("sync", "float")}
     assert marked(suspected(step)) == expected
-    assert [kind for kind, _ in suspected(lambda: jax.jit(lambda x: 2 * x)(one))] == ["recompile"]
+    assert marked(suspected(lambda: jax.jit(lambda x: 2 * x)(one))) == {("recompile", "")}
 
 
 def test_tensorflow_habits(suspected):
@@ -286,4 +297,4 @@ def test_tensorflow_habits(suspected):
     expected = {("optimizer", "apply"), ("parameter-loop", "loop"), ("copy", "constant"), ("sync", "numpy")}
     assert marked(suspected(step)) == expected
     scale, rates = tf.function(lambda x, rate: x * rate, autograph=False), itertools.count()
-    assert [kind for kind, _ in suspected(lambda: scale(x, next(rates)))] == ["recompile"]
+    assert marked(suspected(lambda: scale(x, next(rates)))) == {("recompile", "")}
