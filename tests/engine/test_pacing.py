@@ -42,6 +42,7 @@ class ModelSide:
 
 
 def evidence_of(base, head, pairs=7):
+    random.seed(0)
     race, judge = Race("model", ["base", "head"]), Judge(5, 1)
     for _ in range(pairs):
         effort = Effort(0.01, seconds=60, in_step=True, long_passes=weigh(race, judge).long_passes)

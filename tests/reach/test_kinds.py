@@ -177,3 +177,64 @@ def test_threads_and_child_processes(watched):
     assert head.touched({"pkg/lib.py": head.files["pkg/lib.py"].replace("19", "0")}) == {"threaded", "child"}
     assert head.touched({"pkg/never_imported.py": ""}) == {"child"}
     assert head.touched({"pkg/never_imported.py": "print( 1 )"}) == set()
+
+
+PYTEST_WAYS = {
+    "conf.py": "SIZE = 0\ndef keep(n):\n global SIZE\n SIZE = n\n"
+    "def configure(n): keep(n)\ndef size(): return SIZE",
+    "flat.py": "TABLE = 110\n",
+    "gen.py": "print(111)\n",
+    "cases/a.txt": "112",
+    "benchmarks/test_ways.py": """
+        import logging, conf, pytest
+        from pathlib import Path
+        flat = pytest.importorskip("flat")
+        old = conf.configure(107)
+
+        class Base:
+            def test_inherited(self, benchmark): benchmark(abs, self.SIZE)
+        class TestBig(Base): SIZE = 102
+        class TestSetUp:
+            @classmethod
+            def setup_class(cls): cls.data = 103
+            def test_set_up(self, benchmark): benchmark(abs, self.data)
+            def test_set_up_again(self, benchmark): benchmark(abs, self.data)
+
+        @pytest.fixture(scope="session")
+        def late(): return 104
+        @pytest.mark.parametrize("n", [1, 2])
+        def test_late(benchmark, request, n): benchmark(abs, request.getfixturevalue("la" + "te"))
+
+        def make(n):
+            return lambda benchmark: benchmark(abs, n) and None
+        test_made = make(106)
+
+        def test_configured(benchmark): benchmark(conf.size)
+        def test_optional(benchmark): benchmark(abs, flat.TABLE)
+        @pytest.mark.parametrize("text", [p.read_text() for p in Path("cases").iterdir()], ids=["x > 5"])
+        def test_read(benchmark, text): benchmark(len, text)
+        # more
+    """,
+    "benchmarks/test_children.py": """
+        import subprocess, sys, pytest
+        @pytest.fixture(scope="session")
+        def generated(): return subprocess.check_output([sys.executable, "-m", "gen"])
+        @pytest.mark.parametrize("n", [1, 2])
+        def test_child(benchmark, generated, n): benchmark(len, generated)
+    """,
+}
+
+
+def test_pytests_own_ways_of_building_a_test(watched):
+    head = watched(PYTEST_WAYS, ["cases/a.txt"])
+    children = {"child[1]", "child[2]"}
+
+    def touched(now, before="1"):
+        return head.touched({name: text.replace(now, before) for name, text in head.files.items()})
+
+    assert touched("111") == children
+    expected = {"102": {"inherited"}, "103": {"set_up", "set_up_again"}, "104": {"late[1]", "late[2]"}}
+    expected |= {"106": {"made"}, "107": {"configured"}, "110": {"optional"}, "112": {"read[x > 5]"}}
+    assert {number: touched(number) - children for number in expected} == expected
+    for gone in ["@pytest.fixture(autouse=True)\ndef calm(): pass", "logging.basicConfig(level=1)"]:
+        assert len(touched("# more", gone)) == len(head.footprints)

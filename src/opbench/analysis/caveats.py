@@ -11,6 +11,7 @@ _FINISHED = {
     "async iterator": "the result was awaited and iterated to its end",
     "iterator": "the result was iterated to its end",
     "future": "the result's future was waited for",
+    "futures": "the result's futures were waited for",
     "array": "the result's arrays were waited for",
 }
 # Any first call is slow from cold caches and lazy imports, so one alone has to be far slower.

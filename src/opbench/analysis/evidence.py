@@ -46,7 +46,7 @@ def weigh(race: Race, judge: Judge) -> Evidence:
     most_doubtful = short if evidence.timings is not race.timings else evidence.log_ratios
     ratio = math.exp(statistics.median(most_doubtful)) if most_doubtful else 1
     # A large change shows through coarse readings. What is still open late needs finer ones.
-    precision = max(judge.threshold / 100 / 4, abs(math.log(ratio)) / 6) / (1 if len(short) < 6 else 2)
+    precision = max(judge.threshold / 100 / 3, abs(math.log(ratio)) / 5) / (1 if len(short) < 6 else 2)
     return replace(evidence, is_spent=judge.is_spent(most_doubtful, ratio), precision=precision)
 
 
@@ -56,7 +56,7 @@ def _fairest(race: Race, timings: Sequence[Timing], judge: Judge) -> list[float]
     if len(timings) < _FEWEST_TO_COMPARE or fastest == whole:
         return fastest
     sides = {is_past(math.exp(statistics.median(each)), judge.threshold) for each in (fastest, whole)}
-    return whole if len(sides) > 1 or _departs(whole, fastest, judge) else fastest
+    return whole if len(sides) > 1 or _departs(whole, fastest, judge.threshold / 2) else fastest
 
 
 def _against_totals(evidence: Evidence, race: Race, judge: Judge) -> Evidence:
@@ -81,18 +81,19 @@ def _against_long_slices(evidence: Evidence, race: Race, judge: Judge) -> Eviden
         judgement = replace(evidence.judgement, verdict="unsure") if is_unconfirmed else evidence.judgement
         return replace(evidence, judgement=judgement, long_passes=int(seems_changed))
     long = _fairest(race, timings, judge)
-    if not _departs(long, short, judge):
-        return replace(evidence, long_passes=int(seems_changed))
+    if not _departs(long, short, judge.threshold * 0.8):  # long slices are the noisier
+        is_in_doubt = seems_changed and not is_past(math.exp(statistics.median(long)), judge.threshold)
+        return replace(evidence, long_passes=int(is_in_doubt))
     remark = f"from long slices; short ones, with colder caches, gave {evidence.ratio:.2f}×"
     return replace(
         evidence, judgement=judge(long), log_ratios=long, timings=timings, remark=remark, long_passes=4
     )
 
 
-def _departs(log_ratios: Sequence[float], others: Sequence[float], judge: Judge) -> bool:
+def _departs(log_ratios: Sequence[float], others: Sequence[float], least_gap: float) -> bool:
     gap = interval([a - b for a, b in zip(log_ratios, others, strict=True)], _DOUBT_RATE)
     quarter_of_the_change = 100 * math.expm1(abs(statistics.median(others)) / 4)
-    return differs(gap, max(judge.threshold / 2, min(quarter_of_the_change, 10)))
+    return differs(gap, max(least_gap, min(quarter_of_the_change, 10)))
 
 
 def _series(race: Race, timings: Sequence[Timing], read: Callable[[Timing], Reading]) -> list[float]:

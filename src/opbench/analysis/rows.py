@@ -32,13 +32,20 @@ def row_of(race: Race, judge: Judge) -> Row:
     row.notes += [f"ran in turns, which is less precise, because {clash}" for clash in race.clashes]
     if is_judged(race) and race.timings:
         add_caveats(row, race)
-        row.memory = memory_of(race)
-        if row.verdict in ("slower", "faster") and "causes" in race.probes:
-            row.causes = find_causes(race, row)
-            row.notes += (
-                [] if row.causes else ["a profile of the project's functions does not account for it"]
-            )
+        try:
+            _add_probed(row, race)
+        except (
+            Exception
+        ) as error:  # a probe's answer comes from the measured process, and must not cost the verdict
+            row.notes.append(f"its profiles could not be read ({type(error).__name__}: {error})")
     return row
+
+
+def _add_probed(row: Row, race: Race) -> None:
+    row.memory = memory_of(race)
+    if row.verdict in ("slower", "faster") and "causes" in race.probes:
+        row.causes = find_causes(race, row)
+        row.notes += [] if row.causes else ["a profile of the project's functions does not account for it"]
 
 
 def _failed(race: Race) -> Row:
@@ -47,8 +54,8 @@ def _failed(race: Race) -> Row:
     )
     row = Row(id=race.name, verdict=failure.outcome, reason=failure.reason, side=cast(SideName, entrant.side))
     row.output = failure.output if failure.outcome == "failed" else None
-    is_on_head_alone = entrant.side == "head" and len(race.entrants) > len(race.failures) == 1
-    row.newly_skipped = failure.outcome == "skipped" and is_on_head_alone
+    base_ran = any(each.side == "base" and each not in race.failures for each in race.entrants)
+    row.newly_skipped = failure.outcome == "skipped" and base_ran
     return row
 
 

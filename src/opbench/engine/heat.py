@@ -1,6 +1,7 @@
 """Runs one race in some replicates, and adds what happened to its observations."""
 
 import contextlib
+import itertools
 import random
 import statistics
 import time
@@ -16,6 +17,7 @@ from opbench.results.observations import Entrant, Failure, Race, Timing
 
 _MOST_TURNS = 6
 _SECONDS_FOR_TURNS = 1.0
+_SECONDS_FOR_ROUNDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Probe:
     """`calls`, if it is among them, is cut to what a benchmark with limited rounds has left."""
     rounds: int = 1
     """Several alternate between the entrants, as slices do."""
+    is_required: bool = False
+    """Even past the deadline."""
 
 
 def run_heat(
@@ -80,7 +84,8 @@ def _ask_in_rounds(probe: Probe, contenders: Sequence[Contender], rounds: list[d
         options.update({"calls": min(options["calls"], limit // len(rounds))} if "calls" in options else {})
     if probe.rounds > 1 and not any(timing.is_concurrent for timing in probe.race.timings):
         Interleaver().pin(contenders, Interleaver.any_core())
-    for found in rounds:
+    deadline = time.monotonic() + _SECONDS_FOR_ROUNDS
+    for found in itertools.takewhile(lambda _: time.monotonic() < deadline, rounds):
         for each in random.sample(contenders, len(contenders)):
             found[each.entrant] = each.ask("probe", kind=probe.kind, options=options)["found"]
 

@@ -92,7 +92,7 @@ class Schedule:
 
     def _run_probes(self, probes: Sequence[Probe], replicate: Replicate) -> None:
         for done, probe in enumerate(probes):
-            if self._seconds_left() > 0:
+            if probe.is_required or self._seconds_left() > 0:
                 self._on_progress(Step(f"probing for {probe.kind}", done, len(probes)))
                 run_probe(probe, replicate, probes[done + 1].entrants if done + 1 < len(probes) else ())
 

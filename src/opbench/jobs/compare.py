@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from opbench.analysis.evidence import weigh
-from opbench.analysis.memory import memory_of
 from opbench.analysis.rows import is_judged, row_of
 from opbench.analysis.verdicts import Judge
 from opbench.checkouts.git import Revision
@@ -15,7 +15,7 @@ from opbench.engine.machine import describe_machine
 from opbench.engine.pace import Effort
 from opbench.engine.progress import OnProgress
 from opbench.engine.replicate import Replicate
-from opbench.engine.worker.visit import FURTHER
+from opbench.engine.worker.visit import split_id
 from opbench.jobs.examining import probes_for
 from opbench.jobs.request import Request
 from opbench.jobs.running import Audience, run_job
@@ -48,7 +48,8 @@ class Compare:
         self._base = self._head = Catalog()
         self._shard = request.shard
         self._other_tests = request.sibling_tests
-        self._touched: dict[str, str | None] | None = None
+        self._touched: dict[str, str | None] = {}
+        self._untouched: set[Race] = set()
 
     def launchers(self, scratch: Path) -> Sequence[Launcher]:
         self._sides = prepare_sides(self._request, scratch, self._on_progress)
@@ -66,6 +67,7 @@ class Compare:
         if request.changed:
             changes = touched_by(request, self._sides, self._head, self.races, self._on_progress)
             self._touched = {race.name: change for race, change in changes.items()}
+            self._untouched = {race for race in self.races if is_judged(race) and race not in changes}
 
     def heats(self) -> Sequence[Heat]:
         self._follow_up()
@@ -88,9 +90,10 @@ class Compare:
             race: judge for race, judge in self._judges().items() if race.timings and self._request.examines
         }
         probes = [probe for race, judge in timed.items() for probe in probes_for(race, weigh(race, judge))]
-        return sorted(
-            probes, key=lambda probe: probe.kind
-        )  # a test cannot follow itself and keep its fixtures
+        if self._request.policy.memory_threshold is not None:  # a gate must not lapse with the budget
+            probes = [replace(probe, is_required=probe.kind == "memory") for probe in probes]
+        # By kind, since a test that follows itself cannot keep its fixtures.
+        return sorted(probes, key=lambda probe: probe.kind)
 
     def outlook(self, heats: Sequence[Heat], number: int) -> tuple[str, int]:
         judge = next(iter(self._judges().values()), Judge(self._request.threshold, 1))
@@ -129,25 +132,21 @@ class Compare:
             races += [further for further in further_races(race) if further.name not in names]
         self.races = races
 
-    def _is_untouched(self, race: Race) -> bool:
-        is_left_out = self._touched is not None and race.name.partition(FURTHER)[0] not in self._touched
-        return is_left_out and is_judged(race)
-
     def _judges(self) -> dict[Race, Judge]:
         """Only what can get a verdict can raise a false alarm. Other shards' benchmarks all might."""
-        races = [r for r in self.races if is_judged(r) and not self._is_untouched(r) and not is_mismatched(r)]
+        races = [r for r in self.races if is_judged(r) and r not in self._untouched and not is_mismatched(r)]
         thresholds = {race: self._request.threshold_of(race.name) for race in races}
         tests, has_budget = len(races) + self._other_tests, bool(self.deadline)
         judges = {threshold: Judge(threshold, tests, has_budget) for threshold in set(thresholds.values())}
         return {race: judges[threshold] for race, threshold in thresholds.items()}
 
     def _row(self, race: Race, judges: dict[Race, Judge]) -> Row:
-        if self._is_untouched(race):
+        if race in self._untouched:
             return Row(
                 id=race.name, verdict="skipped", untouched=True, reason="does not run the changed code"
             )
         row = row_of(race, judges.get(race) or Judge(self._request.threshold, 1))
-        row.touched_by = (self._touched or {}).get(race.name.partition(FURTHER)[0])
+        row.touched_by = self._touched.get(race.name) or self._touched.get(split_id(race.name)[0])
         if len(race.entrants) == 2:
             old, new = (entrant.benchmark for entrant in race.entrants)
             digests = [self._base.benchmarks.get(old), self._head.benchmarks.get(new)]
@@ -170,10 +169,10 @@ class Compare:
         if on_both := sum(self._fails_on_base(race) for race in failed):
             hint = build_hint(self._request, self._sides) or ""
             yield f"{on_both} of the failures also happen on the base, without the change. {hint}".strip()
-        if unweighed := sum("memory" in race.probes and not memory_of(race) for race in self.races):
+        if unweighed := sum(bool(row.pairs and not row.memory) for row in rows) * self._request.examines:
             yield (
                 f"Memory was not measured for {unweighed} benchmark{'s' * (unweighed != 1)}: JAX and "
-                "TensorFlow do not report theirs, and a test has to pass when it is run again."
+                "TensorFlow do not report theirs, and it takes another run of the test."
             )
         if self.deadline and any(row.verdict == "unsure" for row in rows):
             yield f"The budget of {self._request.budget:g} s left rows unsure. A larger one may settle them."

@@ -1,18 +1,15 @@
 """A comparison that carries its project's policy."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from opbench.checkouts.git import GitError, Revision, git
-from opbench.engine.progress import OnProgress
 from opbench.errors import UsageError
 from opbench.jobs.compare import compare
 from opbench.jobs.request import Request
 from opbench.jobs.running import Audience
 from opbench.jobs.settings import find_settings, parse_settings
-from opbench.results.keeping import Keeper
 from opbench.results.records import Comparison
 
 
@@ -23,28 +20,7 @@ def compare_under_policy(request: Request, audience: Audience) -> Comparison:
     comparison.notes[:0] = edits
     for row in comparison.benchmarks:
         row.accepted = request.policy.accepts(row.id)
-    if request.policy.min_judged and not comparison.interrupted:
-        _mark_new_skips(comparison, request, audience.on_progress)
     return comparison
-
-
-def _mark_new_skips(comparison: Comparison, request: Request, on_progress: OnProgress) -> None:
-    """Asks whether the base skips them too, since a comparison drops a benchmark at its first skip."""
-    skips = {row.id: row for row in comparison.benchmarks if (row.verdict, row.side) == ("skipped", "head")}
-    if not skips:
-        return
-    base_alone = replace(request, head=request.base, head_python=request.base_python, only=frozenset(skips))
-    once = replace(
-        base_alone, changed=False, known_skips={}, shard=None, budget=None, most_pairs=1, examines=False
-    )
-    try:
-        found = compare(once, Audience(on_progress, Keeper(None)))
-    except UsageError:  # the base has none of them
-        return
-    if found.interrupted:
-        comparison.complete, comparison.interrupted = False, True
-    for row in found.benchmarks:
-        skips[row.id].newly_skipped = row.verdict != "skipped"
 
 
 def _settings_edits(request: Request) -> Iterator[str]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from msgspec.structs import replace
+
 from opbench.engine.launcher import Launcher
 from opbench.engine.progress import OnProgress
 from opbench.engine.schedule import Plan, Schedule
@@ -39,8 +41,17 @@ class Audience:
 def run_job(job: Job[Kind], audience: Audience) -> Kind:
     """An interruption, or a fault in opbench itself, gives an incomplete result."""
 
+    latest: list[Kind] = []
+
     def result(ending: str | None) -> Kind:
-        found = job.result(is_finished=not ending)
+        try:
+            latest[:] = [job.result(is_finished=not ending)]
+        except Exception as error:
+            if not latest:
+                raise
+            traceback.print_exc(file=sys.stderr)
+            ending = f"opbench itself failed ({type(error).__name__}: {error})."  # the last draft stands
+        found = replace(latest[0], notes=list(latest[0].notes))
         if controls := " or ".join(sorted(schedule.unrefined)):
             found.notes.append(f"This system does not allow {controls}, which adds noise.")
         found.notes += [f"{ending} These are the results so far."] if ending else []

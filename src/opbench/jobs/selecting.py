@@ -8,7 +8,7 @@ from opbench.analysis.matching import Differences, match, may_be_volatile
 from opbench.analysis.rows import is_judged
 from opbench.engine.progress import OnProgress
 from opbench.engine.replicate import fresh_replicates
-from opbench.engine.worker.visit import FURTHER
+from opbench.engine.worker.visit import FURTHER, split_id
 from opbench.errors import UsageError
 from opbench.jobs.request import Request
 from opbench.jobs.sides import Sides
@@ -31,7 +31,7 @@ def races_for(request: Request, sides: Sides, base: Catalog, head: Catalog) -> l
         with fresh_replicates([sides.launchers["head"]], 1) as [again]:
             if second := again["head"].catalog().benchmarks:
                 differences = replace(differences, volatile=head.benchmarks.keys() - second.keys())
-    only = request.only and {name.partition(FURTHER)[0] for name in request.only}
+    only = request.only and request.only | {split_id(name)[0] for name in request.only}
     races = [race for race in match(base, head, differences) if only is None or race.name in only]
     if not races or not (head.benchmarks or head.uncollected):
         remedy = _asv_hint(request.folder) or "Check the path, and that the tests use `benchmark`."
@@ -87,7 +87,7 @@ def _touching_all(request: Request, sides: Sides) -> str | None:
 def further_races(race: Race) -> Iterator[Race]:
     """One for each timing of a test beyond its first, and for the first too where the sides' differ."""
     names = {entrant: race.fact(entrant, "timings") or [] for entrant in race.entrants}
-    if FURTHER in race.name or all(len(own) < 2 for own in names.values()):
+    if split_id(race.name)[1] or all(len(own) < 2 for own in names.values()):
         return
     firsts = {own[0] for own in names.values() if own}
     for name in dict.fromkeys(name for own in reversed(names.values()) for name in own):
@@ -100,7 +100,7 @@ def further_races(race: Race) -> Iterator[Race]:
 def is_mismatched(race: Race) -> bool:
     """Whether the sides' first timings, of several, are not the same one."""
     names = [race.fact(entrant, "timings") or [""] for entrant in race.entrants]
-    return FURTHER not in race.name and max(map(len, names)) > 1 and len({own[0] for own in names}) > 1
+    return not split_id(race.name)[1] and max(map(len, names)) > 1 and len({own[0] for own in names}) > 1
 
 
 def _asv_hint(folder: Path) -> str | None:

@@ -14,7 +14,7 @@ _ALWAYS_CALLED = {"forward", "call"}  # by compilers, which may never run them
 _LOOKUPS = {"globals", "vars", "eval", "exec"}
 _IMPORTERS = {"import_module", "__import__", "modules", "entry_points", "run_module"}
 _PLAIN_BASES = {"object", "ABC", "Protocol", "Generic", "NamedTuple", "dataclass", "Enum"}
-_HARMLESS = {"print", "super", "pytest", "warnings", "logging"}
+_HARMLESS = {"print", "super", "pytest"}
 
 
 class Graph:
@@ -116,46 +116,57 @@ class Graph:
 
     def _written_by(self, unit: Unit) -> list[Unit]:
         written = self._units_named(unit, unit.body.writes)
-        if unit.kind == "statement":
-            called = self._units_named(unit, unit.body.effects)
-            written += [
-                each for each in called if each.kind != "function" or each.body.writes or each.decorators
-            ]
-            if any(
-                each is unit or each.kind == "function" for each in called
-            ):  # it may change what it passes
-                mentioned = self._units_named(unit, unit.body.chains)
-                written += [each for each in mentioned if each.kind != "function" and each.is_mutable]
+        if unit.kind != "statement":
+            return written
+        for callee in self._callees(unit):
+            written += self._units_named(callee, callee.body.writes)
+        targets = self._units_named(unit, unit.body.effects)
+        written += [each for each in targets if each.kind != "function" or each.decorators]
+        if any(each is unit or each.kind == "function" for each in targets):  # it may change what it passes
+            mentioned = self._units_named(unit, unit.body.chains)
+            written += [each for each in mentioned if each.kind != "function" and each.is_mutable]
         return written
 
+    def _callees(self, unit: Unit) -> set[Unit]:
+        """The project's functions and constructors that running it may call, directly or not."""
+        found: set[Unit] = set()
+        pending = [unit]
+        while pending:
+            caller = pending.pop()
+            for each in self._units_named(caller, caller.body.calls):
+                called = [each] if each.kind == "function" else []
+                called += [
+                    u for u in self._project.units(each.file) if u.owner is each and "__init__" in u.binds
+                ]
+                pending += set(called) - found
+                found.update(called)
+        return found
+
     def _acts_on_everything(self, unit: Unit) -> bool:
-        if unit.name.rpartition(".")[2].startswith("pytest_") or (
-            not unit.lines and "regist" in unit.decorators
-        ):
+        was_registered = not unit.lines and ("regist" in unit.decorators or "autouse" in unit.decorators)
+        if was_registered or unit.name.rpartition(".")[2].startswith("pytest_"):
             return True
         if unit.kind == "import":
             return bool(unit.change) and self._import_has_effects(unit)
-        return unit.kind != "function" and self._has_foreign_effects(unit, set())
+        return unit.kind != "function" and self._has_foreign_effects(unit)
 
-    def _has_foreign_effects(self, unit: Unit, seen: set[Unit]) -> bool:
-        seen.add(unit)
-        for chain in unit.body.effects:
-            is_harmless = chain[0] in _HARMLESS or (hasattr(builtins, chain[0]) and chain[0] != "setattr")
-            owners = [each for each in self._units_named(unit, [chain]) if chain[0] not in each.body.imports]
-            if not is_harmless and not owners:
-                return True
-        called = [each for each in self._units_named(unit, unit.body.calls) if each.kind == "function"]
-        return any(each not in seen and self._has_foreign_effects(each, seen) for each in called)
+    def _has_foreign_effects(self, unit: Unit) -> bool:
+        for actor in [unit, *self._callees(unit)]:
+            for chain in actor.body.effects:
+                is_harmless = chain[0] in _HARMLESS or (hasattr(builtins, chain[0]) and chain[0] != "setattr")
+                owners = [u for u in self._units_named(actor, [chain]) if chain[0] not in u.body.imports]
+                if not is_harmless and not owners:
+                    return True
+        return False
 
     def _import_has_effects(self, unit: Unit) -> bool:
         if files := self._project.imported_by(unit):
             for each in (each for file in files for each in self._project.units(file) if not each.owner):
-                touched = self._units_named(each, each.joins) + self._written_by(each) * (
-                    each.kind == "statement"
-                )
+                touched = self._units_named(each, each.joins)
+                touched += self._written_by(each) if each.kind == "statement" else []
                 if any(other.file != each.file for other in touched):
                     return True
-                if each.kind == "statement" and self._has_foreign_effects(each, set()):
+                if each.kind == "statement" and self._has_foreign_effects(each):
                     return True
             return False
         [(name, [origin])] = unit.body.imports.items()

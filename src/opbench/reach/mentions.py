@@ -120,6 +120,11 @@ def imports_of(node: ast.AST) -> Iterator[tuple[str, Chain]]:
         module = ("",) * node.level + tuple(node.module.split(".") if node.module else ())
         for alias in node.names:
             yield alias.asname or alias.name, (*module, alias.name)
+    else:
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Call(function, [ast.Constant(str(dotted)), *_])):
+                if (_dotted(function) or ("",))[-1] in ("importorskip", "import_module"):
+                    yield name, tuple(dotted.split("."))
 
 
 def root_of(node: ast.AST) -> Chain | None:

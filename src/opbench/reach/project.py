@@ -74,7 +74,9 @@ class Project:
             yield from self._through_imports(unit, chain, seen) if unit.kind != "function" else ()
         for star in bindings.get("*", []):
             for origin in star.body.imports["*"]:
-                found = list(self._absolute((*self._anchored(star, origin[:-1]), *chain), seen))
+                module = self._anchored(star, origin[:-1])
+                found = list(self._absolute((*module, *chain), seen))
+                found += self._absolute((*module, "__all__"), seen) if found else []
                 yield from [star, *found] if found or star.change else []
 
     def _through_imports(self, unit: Unit, chain: Chain, seen: set[tuple[str, Chain]]) -> Iterator[Target]:

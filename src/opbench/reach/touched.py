@@ -65,7 +65,10 @@ def touched(
     def change_for(footprint: Footprint) -> str | None:
         roots = units_of(footprint)
         roots += [
-            unit for file in footprint.test_files for unit in project.units(file) if unit.name == "pytestmark"
+            u
+            for file, name in footprint.names
+            for u in project.units(file)
+            if name in u.binds and not u.owner
         ]
         # A deleted override or fixture leaves another of its name to do the work.
         names = {*footprint.fixtures, *(unit.name.rpartition(".")[2] for unit in roots if unit.owner)}
@@ -75,7 +78,8 @@ def touched(
         ]
         words = frozenset(word for word in footprint.words if word.isidentifier())
         found = next((file for file, _ in footprint.opened), None) or reached(tuple(roots), words) or for_all
-        return found or (f"{any_change}, since {footprint.doubt}" if footprint.doubt and any_change else None)
+        doubt = footprint.doubt or (start.doubt and f"on import {start.doubt}")
+        return found or (f"{any_change}, since {doubt}" if doubt and any_change else None)
 
     return {name: change for name, each in footprints.items() if (change := change_for(each))}
 
@@ -85,10 +89,14 @@ def _mark_data_users(
 ) -> str | None:
     """Marks what may have kept a changed file's content. Returns a file whose users are unknown."""
     seen = set()
-    for file, stack in (each for footprint in footprints for each in footprint.opened):
-        seen |= {file} if stack else set()
-        for unit in (unit for place in stack for unit in project.at(*place) if unit.remembers):
-            unit.change = unit.change or file
+    for footprint in footprints:
+        is_start = footprint is footprints[0]  # then even a decorator or a default argument keeps it
+        for file, stack in footprint.opened:
+            seen |= {file} if stack else set()
+            for unit in (
+                unit for place in stack for unit in project.at(*place) if is_start or unit.remembers
+            ):
+                unit.change = unit.change or file
     data = [file for file in beyond_prose(differing) if not file.endswith(".py")]
     names = {PurePosixPath(file).name: file for file in data}
     # Native code opens files unseen.

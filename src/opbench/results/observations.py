@@ -63,9 +63,11 @@ class Footprint:
     modules: dict[str, str] = field(default_factory=dict)
     """The file of each of the project's modules that was imported meanwhile."""
     test_files: list[str] = field(default_factory=list)
+    names: list[tuple[str, str]] = field(default_factory=list)
+    """The top-level names that make up the test, such as its class, each with its file."""
     fixtures: list[str] = field(default_factory=list)
     words: list[str] = field(default_factory=list)
-    """Its parameters that are strings."""
+    """Its parameters that are strings, and the methods that pytest calls."""
     doubt: str | None = None
     """Why it may have used more."""
 

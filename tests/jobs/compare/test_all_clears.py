@@ -13,6 +13,8 @@ LIBRARY = """
     async def fetch():
         await asyncio.sleep(0)
         return work()
+    async def fetch_more(): return sum(range(SIZE * 50))
+    class Thread: pass
     async def stream(): yield work()
     def generate(): yield work()
     class Array:
@@ -29,7 +31,7 @@ LIBRARY = """
     def bytes_sent(): return sent
 """
 TESTS = """
-    import asyncio, inspect, itertools, os, lib, pytest
+    import asyncio, functools, inspect, os, lib, pytest
     from pytest_benchmark import plugin
 
     def test_coroutine(benchmark): assert asyncio.run(benchmark(lib.fetch)) == lib.work()
@@ -41,12 +43,17 @@ TESTS = """
     def test_inside_a_loop(benchmark):
         async def test(): benchmark(lib.fetch)
         asyncio.run(test())
+    def test_futures_as_keys(benchmark): benchmark(lambda: {lib.pool.submit(lib.work): 1})
+    def test_pedantic_once(benchmark): benchmark.pedantic(lib.fetch_more)
+    def test_own_thread_class(benchmark): benchmark(lambda: (lib.work(), lib.Thread())[1])
     def test_late_fixture(request): request.getfixturevalue("benchmark")(lib.work)
 
     def test_context_manager(benchmark): benchmark(lib.managed)
     def test_shared_source(benchmark):
         source = iter(range(10))
         assert len(list(benchmark(map, abs, source))) == 10
+    def test_lazy_items(benchmark): benchmark(lambda: (lib.generate() for _ in "x"))
+    def test_first_round(benchmark): benchmark.pedantic(functools.cache(lib.parse.__wrapped__), rounds=20)
     def test_first_call(benchmark): benchmark(lib.parse)
 
     @pytest.mark.benchmark(timer=lib.bytes_sent)
@@ -81,6 +88,8 @@ def test_every_way_of_hiding_work(project):
     assert {name: row["verdict"] for name, row in rows.items() if row["verdict"] != "slower"} == {
         "context_manager": "unsure",
         "shared_source": "unsure",
+        "lazy_items": "unsure",
+        "first_round": "unsure",
         "first_call": "unsure",
         "marker_only": "skipped",
         "steps": "same",

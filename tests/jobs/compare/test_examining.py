@@ -19,9 +19,10 @@ LIBRARY = """
     def allocate(): return np.empty(ITEMS, np.uint8)
 """
 TESTS = """
-    import itertools, sys, lib
+    import sys, lib, pytest
 
-    def test_step(benchmark): benchmark(lib.Model().step)
+    @pytest.mark.parametrize("query", ["x > 5"])
+    def test_step(benchmark, query): benchmark(lib.Model().step)
     def test_steady(benchmark): benchmark(lib.steady)
     def test_allocate(benchmark): benchmark(lib.allocate)
 
@@ -44,12 +45,12 @@ def test_only_what_changed_is_timed_and_its_cause_and_memory_are_given(project):
     project.write(version("copy.deepcopy(DATA * 50)", "2**22"))
     run = project.compare("--changed")
     assert run.verdicts.pop("test_allocate") in ("same", "unsure", "slower")
-    assert run.verdicts == dict.fromkeys(["test_step", "test_counted", "test_hates_profilers"], "slower") | {
-        "test_steady": "skipped"
-    }
+    assert run.verdicts == dict.fromkeys(
+        ["test_step[x > 5]", "test_counted", "test_hates_profilers"], "slower"
+    ) | {"test_steady": "skipped"}
     assert run.rows["test_steady"]["untouched"]
-    assert run.rows["test_step"]["touched_by"] == "lib.py:Model.prepare"
-    for name in ("test_step", "test_counted"):
+    assert run.rows["test_step[x > 5]"]["touched_by"] == "lib.py:Model.prepare"
+    for name in ("test_step[x > 5]", "test_counted"):
         cause = run.rows[name]["causes"][0]
         assert (cause["function"], cause["base_calls"], cause["head_calls"]) == ("lib.py:Model.prepare", 1, 1)
         assert (cause["line"], cause["detail"]) == (11, "`deepcopy` is new")

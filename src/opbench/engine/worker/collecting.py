@@ -18,7 +18,7 @@ class Collector:
 
     def collect(self, arguments: list[str], job: dict[str, Any]) -> int:
         # Uncaptured, so that what a test printed before a crash is in the log.
-        options = ["--capture=no", "--color=no", "--tb=short", "-o", "faulthandler_timeout=0"]
+        options = ["--capture=no", "--color=no", "--tb=short", "--no-summary", "-o", "faulthandler_timeout=0"]
         end = arguments.index("--") if "--" in arguments else len(arguments)
         sys.argv = ["pytest", *arguments[:end], *options, *arguments[end:]]
         return pytest.main(sys.argv[1:], plugins=[Settings(job["seed"], job["scratch"]), self])

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import importlib.util
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pytest
+if TYPE_CHECKING:
+    import pytest
 
 _INTERNALS = {"BenchmarkFixture", "_benchmarksession"}
 # Beside "benchmark", which alone may be anyone's, as in `cudnn.benchmark`.

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import io
 import operator
 import signal
 import sys
 import threading
+import time
+import types
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Iterator
-from itertools import islice
+from itertools import count, islice
 from typing import Any, Callable, Tuple
 
 Path = Tuple[Callable[[Any], Any], ...]
 """The steps from a result to one of its parts."""
 _MOST_PARTS, _MOST_DEPTH, _MOST_ITEMS, _MOST_SECONDS = 20_000, 5, 10_000_000, 10
 _PLAIN = {str, bytes, int, float, bool, complex, type(None)}
+_UNSTARTED = (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
 # Finishing these could mean anything, so it is left to the test.
-_DEFERRED = {"_GeneratorContextManager", "_AsyncGeneratorContextManager", "LazyFrame", "QuerySet", "Delayed"}
+_DEFERRED = {"contextlib._GeneratorContextManagerBase", "polars.LazyFrame", "django.QuerySet"}
 
 
 class Unfinishable(Exception):
@@ -32,8 +36,8 @@ class Finisher:
         """Without `arrays`, whoever made the call has already waited for them. Raises Unfinishable."""
         self._parts = [(path, kind) for path, kind in _lazy_parts(first_result) if arrays or kind != "array"]
         self.kinds = {kind for _, kind in self._parts}
-        self.items = 0
-        """How many its iterators gave in the last `finish_warily`."""
+        self.items, self.seconds = 0, 0.0
+        """How many its iterators gave in the last `finish_warily`, and how long the work took."""
         self._loop: Any = None
 
     def __bool__(self) -> bool:
@@ -64,14 +68,31 @@ class Finisher:
                 _WAITS[kind](part)
         return result
 
-    def finish_warily(self, result: Any) -> Any:
+    def finish_warily(self, result: Any, timer: Callable[[], float] = time.perf_counter) -> Any:
         """For a result that may never end. Raises Unfinishable."""
+        iterators = [_part(result, path) for path, kind in self._parts if kind == "iterator"]
+        counter = count()
+
+        async def awaited() -> tuple[Any, float]:  # so that starting the event loop is not timed
+            start = timer()
+            return await self.finish_async(result), timer() - start
+
         with _time_limit():
-            iterators = [_part(result, path) for path, kind in self._parts if kind == "iterator"]
-            self.items = sum(1 for each in iterators for _ in islice(each, _MOST_ITEMS))
+            start = timer()
+            last_items = [deque(zip(islice(each, _MOST_ITEMS), counter), maxlen=1) for each in iterators]
+            self.items, self.seconds = next(counter), timer() - start
             if self.items >= _MOST_ITEMS:
                 raise Unfinishable("an iterator that does not seem to end")
-            return self.finish(result)
+            if self.is_async:
+                value, seconds = self.run(awaited(), result)
+            else:
+                start = timer()
+                value, seconds = self.finish(result), timer() - start
+        self.seconds += seconds
+        yielded = [item for each in last_items for item, _ in each] + ([] if value is result else [value])
+        if any(isinstance(each, _UNSTARTED) or _kind_of(each) == "future" for each in yielded):
+            raise Unfinishable("something that gives yet more lazy results")
+        return value
 
     def run(self, coroutine: Awaitable[Any], result: Any = None) -> Any:
         """On the loop that a task in `result` belongs to, or else the thread's, or else a new one."""
@@ -111,6 +132,7 @@ def _wait_for_array(array: Any) -> None:
 _WAITS: dict[str, Callable[[Any], Any]] = {
     "array": _wait_for_array,
     "future": lambda future: future.result() if hasattr(future, "result") else future.get(),
+    "futures": lambda futures: [future.result() for future in futures],
     "iterator": lambda iterator: deque(iterator, maxlen=0),
 }
 
@@ -122,7 +144,7 @@ def _part(result: Any, path: Path) -> Any:
 
 
 def _lazy_parts(result: Any) -> Iterator[tuple[Path, str]]:
-    """In an object's attributes only arrays count: its iterators and futures are its own affair."""
+    """In an object's attributes only arrays count: its iterators and futures are not ours to use up."""
     pending: deque[tuple[Any, Path, bool]] = deque([(result, (), False)])
     seen: set[int] = set()
     while pending and len(seen) < _MOST_PARTS:
@@ -130,7 +152,9 @@ def _lazy_parts(result: Any) -> Iterator[tuple[Path, str]]:
         if type(value) in _PLAIN or id(value) in seen:
             continue
         seen.add(id(value))
-        kind = _kind_of(value, is_whole=not path)
+        kind = _kind_of(value)
+        if (not path and _is_deferred(value)) or (in_object and len(path) == 1 and _is_pending(value, kind)):
+            raise Unfinishable(f"a {type(result).__name__}, whose work is still to be done")
         if kind == "array" or (kind and not in_object):
             yield path, kind
         elif not kind and len(path) < _MOST_DEPTH:
@@ -139,26 +163,47 @@ def _lazy_parts(result: Any) -> Iterator[tuple[Path, str]]:
             pending.extend((child, (*path, step), in_object or is_object) for step, child in children)
 
 
-def _kind_of(value: Any, is_whole: bool) -> str | None:
-    # By type alone: touching an attribute would force a lazy proxy, and a mock has them all.
-    kind = type(value)
-    names = {base.__name__: str(base.__module__) for base in kind.__mro__}
+def _lineage(value: Any) -> set[str]:
+    """By type alone: touching an attribute would force a lazy proxy, and a mock has them all."""
+    return {f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in type(value).__mro__}
+
+
+def _kind_of(value: Any) -> str | None:
+    kind, names = type(value), _lineage(value)
     if hasattr(kind, "block_until_ready") or callable(_attributes(value).get("block_until_ready")):
         return "array"
-    if names.get("Tensor") == "torch":
+    if "torch.Tensor" in names:
         return "array" if value.is_cuda else None
-    if names.get("Future") == "concurrent.futures._base" or "ApplyResult" in names:
+    if names & {"concurrent.Future", "multiprocessing.ApplyResult"}:
         return "future"
+    if (
+        kind in (set, frozenset, dict)
+        and value
+        and all("concurrent.Future" in _lineage(key) for key in value)
+    ):
+        return "futures"
     if issubclass(kind, Awaitable):
         return "awaitable"
     if issubclass(kind, AsyncIterator):
         return "async iterator"
-    if issubclass(kind, Iterator) and not issubclass(kind, io.IOBase):
-        return "iterator"
-    is_running = ("Thread" in names and value.is_alive()) or ("Popen" in names and value.poll() is None)
-    if is_whole and (is_running or _DEFERRED & names.keys() or hasattr(kind, "__dask_graph__")):
-        raise Unfinishable(f"a {kind.__name__}, whose work is still to be done")
-    return None
+    return "iterator" if issubclass(kind, Iterator) and not issubclass(kind, io.IOBase) else None
+
+
+def _is_deferred(value: Any) -> bool:
+    names = _lineage(value)
+    if "threading.Thread" in names or "multiprocessing.BaseProcess" in names:
+        return bool(value.is_alive())
+    if "subprocess.Popen" in names:
+        return value.poll() is None
+    return bool(_DEFERRED & names) or hasattr(type(value), "__dask_graph__")
+
+
+def _is_pending(value: Any, kind: str | None) -> bool:
+    if type(value) is types.GeneratorType:
+        return inspect.getgeneratorstate(value) == inspect.GEN_CREATED
+    if type(value) is types.CoroutineType:
+        return inspect.getcoroutinestate(value) == inspect.CORO_CREATED
+    return kind == "future" and not (value.done() if hasattr(value, "done") else value.ready())
 
 
 def _children(value: Any) -> Iterator[tuple[Callable[[Any], Any], Any]]:

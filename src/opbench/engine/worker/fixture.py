@@ -69,7 +69,6 @@ def serve_freely(subject: Subject, visit: Visit, name: str) -> None:
     is_wanted = visit.claim(name, subject)
     subject.run(1, keep=True)
     if is_wanted:
-        subject.facts.setdefault("first_call", subject.history[0][1])
         visit.check_iterators_are_new(subject)
         visit.serve(subject, None)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import sys
 import time
 import tracemalloc
@@ -18,6 +19,7 @@ from .timing import Subject
 _COMPREHENSIONS = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
 # Its adapters only wait for other code's work.
 _ADAPTERS = str(Path("opbench", "frameworks"))
+_MOST_TRACED_SECONDS = 30  # code that does little but call functions takes 60 times as long
 _UNTRACED_ALLOCATORS = ("jax", "jaxlib", "tensorflow")
 
 
@@ -85,6 +87,7 @@ class _Tracer:
         clock, seconds, events = time.perf_counter, self.seconds, self.events
         stack: list[tuple[str, str | None, float]] = [("", None, 0.0)]
         last = clock()
+        deadline = last + _MOST_TRACED_SECONDS
 
         def trace(frame: FrameType, event: str, function: Any) -> None:
             nonlocal last
@@ -106,6 +109,8 @@ class _Tracer:
                 self.calls[name or ""] += 1
                 stack.append((name, None, 0.0) if name else (owner, frame.f_code.co_name, seconds[owner]))
             last = clock()
+            if last > deadline:
+                raise TimeoutError("tracing makes it too slow")
 
         sys.setprofile(trace)
         try:
@@ -115,7 +120,7 @@ class _Tracer:
 
     def _name(self, code: CodeType) -> str | None:
         if code not in self._names:
-            file, self._names[code] = Path(code.co_filename), None
+            file, self._names[code] = Path(os.path.normpath(code.co_filename)), None
             is_own = self._root in file.parents and "site-packages" not in file.parts
             if is_own and _ADAPTERS not in code.co_filename:
                 function = getattr(code, "co_qualname", code.co_name).replace("<locals>.", "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import os
 import platform
@@ -15,12 +16,12 @@ from typing import Any
 import pytest
 
 from .collecting import Collector, failure_of
-from .finding import MARKER_ONLY, functions_of, has_codspeed, is_marked, may_time_itself, shares_fixtures
+from .finding import MARKER_ONLY, has_codspeed, is_marked, may_time_itself, shares_fixtures
 from .fixture import serve_freely, take_over
 from .imports import OwnCode, shadowed_packages
 from .server import Server
 from .timing import Subject
-from .visit import FURTHER, Visit
+from .visit import Visit, split_id
 from .watching import Watcher
 
 _NEVER_CALLS = "the test never calls benchmark"
@@ -42,6 +43,7 @@ class Tests(Collector):
         self._places: dict[pytest.Item, str] = {}
         self._collected: Counter[str] = Counter()
         self._deselected = 0
+        self._fixtures: list[Any] = []
         self._items: dict[str, pytest.Item] = {}
 
     @pytest.hookimpl(tryfirst=True)
@@ -65,6 +67,11 @@ class Tests(Collector):
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         self._deselected += sum(map(self._is_wanted, items))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        """Only now are those known that the test asked for by name as it ran."""
+        self._fixtures = list(getattr(getattr(item, "_request", None), "_fixture_defs", {}).values())
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
@@ -100,6 +107,7 @@ class Tests(Collector):
                 session._setupstate.teardown_exact(None)
                 self._reply()
             else:
+                gc.freeze()  # pytest collects garbage several times as it ends, which is slow among frameworks
                 return True
 
     def _catalog(self, items: dict[str, pytest.Item], config: pytest.Config) -> dict[str, Any]:
@@ -119,8 +127,8 @@ class Tests(Collector):
     def _find(self, benchmark: str | None) -> tuple[pytest.Item | None, str | None]:
         if benchmark in self._items:
             return self._items[benchmark], None
-        test, _, timing = (benchmark or "").partition(FURTHER)
-        return self._items.get(test), timing or None
+        test, timing = split_id(benchmark or "")
+        return self._items.get(test), timing
 
     def _open(self, request: dict[str, Any]) -> None:
         item, timing = self._find(request["benchmark"])
@@ -142,7 +150,7 @@ class Tests(Collector):
         if failure:
             self._reply(failure=failure)
         elif self._watcher:
-            self._reply(found=_footprint(self._watcher, item))
+            self._reply(found=self._watcher.footprint_of(item, self._fixtures))
         else:
             assert visit.subject
             self._reply(facts={**visit.subject.facts, "timings": visit.timings})
@@ -184,16 +192,6 @@ class Tests(Collector):
     def _portable_id(self, item: pytest.Item) -> str:
         """Tests parametrized over files have the checkout's path in their ids."""
         return item.nodeid.replace(self._job["checkout"], self._job["repository"])
-
-
-def _footprint(watcher: Watcher, item: pytest.Item) -> dict[str, Any]:
-    parameters = getattr(getattr(item, "callspec", None), "params", {}).values()
-    return {
-        **watcher.footprint(functions_of(item)),
-        "test_files": watcher.own_files([item.path]),
-        "fixtures": list(getattr(item, "fixturenames", [])),
-        "words": [each for each in parameters if type(each) is str and len(each) < 200],
-    }
 
 
 def _deselection(config: pytest.Config) -> str | None:

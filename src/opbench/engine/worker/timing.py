@@ -33,8 +33,8 @@ class Subject:
     """Times each call alone, and keeps its result, as `pedantic` does."""
     result: Any = NOT_KEPT
     """A loop drops its results, as pytest-benchmark's does."""
-    on_result: Callable[[Any], None] | None = None
-    """Gets the next result inside the timing, once."""
+    on_result: Callable[[Any], float] | None = None
+    """Gets the next result, once, and returns the time to add for finishing it."""
     finisher: Finisher | None = None
     instrument: Callable[[], ContextManager[Any]] = contextlib.nullcontext
     """Surrounds the calls, without their setup and teardown."""
@@ -76,10 +76,10 @@ class Subject:
         with self.instrument():
             start = self.timer()
             self.result = self.function(*args, **kwargs)
-            returned = self.timer()
-            on_result(self.result)
-            # Looking a result over is not its work, unless that led to finishing it.
-            return (self.timer() if self.finisher else returned) - start
+            seconds = self.timer() - start
+            seconds += on_result(self.result)
+        self.facts.setdefault("first_call", seconds)
+        return seconds
 
     def _timed(self, calls: int, args: Sequence[Any], kwargs: Mapping[str, Any]) -> float:
         self.result = NOT_KEPT

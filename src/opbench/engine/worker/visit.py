@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from .finishing import Finisher, Unfinishable
@@ -11,6 +12,15 @@ from .watching import exercise
 
 FURTHER = " > "
 """Joins a test's id and the name of one of its timings. The bare id means its first."""
+
+
+def split_id(benchmark: str) -> tuple[str, str | None]:
+    """The test and the timing. Parameters may hold anything, as in `test_query[x > 5]`."""
+    for found in re.finditer(FURTHER, benchmark):
+        test = benchmark[: found.start()]
+        if "::" in test and test.count("[") == test.count("]") and ("[" not in test or test.endswith("]")):
+            return test, benchmark[found.end() :]
+    return benchmark, None
 
 
 class Visit:
@@ -48,17 +58,19 @@ class Visit:
             if not subject.finisher.items:
                 raise Unfinishable("an iterator that is empty after the first call")
 
-    def _look_over(self, result: Any) -> None:
+    def _look_over(self, result: Any) -> float:
+        """Returns the time that finishing it took."""
         subject = self.subject
         assert subject
         if any(result is argument for argument in subject.args):
-            return
+            return 0
         try:
             finisher = Finisher(result, arrays=self.waits_for_arrays)
         except Unfinishable as why:
             subject.facts["unfinished"] = str(why)
-            return
+            return 0
         if finisher:
             self.has_finished_results, subject.finisher = True, finisher
             subject.facts["finished"] = sorted(finisher.kinds)
-            subject.result = finisher.finish_warily(result)
+            subject.result = finisher.finish_warily(result, subject.timer)
+        return finisher.seconds

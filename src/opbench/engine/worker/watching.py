@@ -11,8 +11,9 @@ import threading
 import time
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, Iterable
+from typing import Any, Iterable, Sequence
 
+from .finding import functions_of
 from .timing import Subject
 
 _SPAWNS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"}
@@ -27,6 +28,8 @@ _MACHINERY = (
 )
 _LISTERS = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 _TOOLS = ("torch._", "torch.fx", "torch.jit", "torch.utils.cpp_ext", "triton", "ctypes.util", "platform")
+_MODULE_HOOKS = ("pytestmark", "setup_module", "setUpModule", "setup_function", "teardown_function")
+_CLASS_HOOKS = ("setup_class", "setUpClass", "setup_method", "setUp")
 _EXERCISE_SECONDS, _FEWEST_CALLS, _MOST_SECONDS = 0.01, 20, 0.5
 
 
@@ -43,6 +46,7 @@ class Watcher:
         self._differing = {os.path.realpath(Path(root, file)): file for file in differing}
         self._listed = {os.path.realpath(Path(root, file).parent): file for file in one_sided}
         self._known_modules: set[str] = set()
+        self._doubted: set[Any] = set()
         gc.set_threshold(200_000, 50, 100)  # nothing is timed here, and it slows imports by a sixth
         self._begin()
         sys.addaudithook(self._on_event)
@@ -69,6 +73,25 @@ class Watcher:
         found["modules"] = self._new_modules()
         self._begin()
         return found
+
+    def footprint_of(self, item: Any, fixtures: Sequence[Any]) -> dict[str, Any]:
+        """Of a test that has just run. What an earlier test set up for it counts as its own."""
+        found = self.footprint([*functions_of(item), *(each.func for each in fixtures)])
+        shared = {each for each in fixtures if each.scope != "function" and each.baseid}
+        self._doubted |= shared if found["doubt"] else set()
+        if shared & self._doubted:
+            found["doubt"] = found["doubt"] or "it shares a fixture with a test that could not be followed"
+        names = [(item.path, name) for name in (getattr(item, "originalname", ""), *_MODULE_HOOKS)]
+        for owner in getattr(getattr(item, "cls", None), "__mro__", ()):
+            file = getattr(sys.modules.get(owner.__module__), "__file__", item.path)
+            names.append((file, owner.__qualname__.partition(".")[0]))
+        parameters = getattr(getattr(item, "callspec", None), "params", {}).values()
+        return {
+            **found,
+            "names": [(self._own(str(file)), name) for file, name in names if self._own(str(file))],
+            "fixtures": [*getattr(item, "fixturenames", []), *(each.argname for each in fixtures)],
+            "words": [*_CLASS_HOOKS, *(each for each in parameters if type(each) is str and len(each) < 200)],
+        }
 
     def own_files(self, paths: Iterable[Any]) -> list[str]:
         return sorted({own for own in (self._own(str(path)) for path in paths) if own})
@@ -98,7 +121,9 @@ class Watcher:
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _SPAWNS:
-            self._spawns |= self._callers(_MACHINERY + _TOOLS) is not None
+            callers = self._callers(_MACHINERY + _TOOLS)
+            # As they start, plugins ask git and the like.
+            self._spawns |= bool(callers) or (callers is not None and bool(self._known_modules))
         elif (event == "open" or event in _LISTINGS) and isinstance(arguments[0], (str, bytes, os.PathLike)):
             path = os.path.realpath(os.fsdecode(arguments[0]).replace("\0", ""))
             file = (self._differing if event == "open" else self._listed).get(path)
