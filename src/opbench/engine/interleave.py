@@ -63,7 +63,6 @@ class Interleaver:
         concurrent = any(pace.concurrent for pace in paces)
         self.unpinnable |= not self.pin(contenders, None if concurrent else core) and not concurrent
         slices: list[list[Slice]] = [[] for _ in contenders]
-        first_length = random.randrange(paces[0].lengths)
         with one_at_a_time(contenders, suspend=concurrent) as time_slice:
             for index in range(max(pace.slices for pace in paces)):
                 # Or a cost that every other call pays could always fall on the lead-in.
@@ -71,7 +70,7 @@ class Interleaver:
                 for turn in random.sample(range(len(contenders)), len(contenders)):
                     pace = paces[turn]
                     if index < pace.slices:
-                        batches = pace.batches + (first_length + index) % pace.lengths
+                        batches = pace.batches + index % pace.lengths
                         lead_in = pace.lead_in + (shift and pace.lead_in > 0 and batches * pace.calls == 1)
                         reply = time_slice(contenders[turn], pace.calls, lead_in, batches)
                         slices[turn].append(Slice(*(max(reply[key], SMALLEST_TIME) for key in Slice._fields)))

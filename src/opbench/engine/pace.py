@@ -73,7 +73,7 @@ def calibrate(contenders: Sequence[Contender], *, lead_in_seconds: float = 0, sp
         batches, lengths = max(batches, _FEWEST_SHORT_CALLS), _SHORT_CALL_LENGTHS
     slice_seconds = (lead_in + calls * (batches + lengths // 2)) * seconds
     usual = min(_USUAL_SLICES, round(_USUAL_SECONDS / slice_seconds))
-    fewest = min(5, max(1, round(0.25 / seconds)))
+    fewest = 2 * lengths if lengths > 1 else min(5, max(1, round(0.25 / seconds)))
     pace = Pace(calls, max(usual, fewest), concurrent, batches, lead_in, lengths)
     if slice_seconds > _LONG_SLICE_SECONDS or seconds > _SLOW_CALL_SECONDS:
         return pace

@@ -107,7 +107,7 @@ class Tests(Collector):
                 session._setupstate.teardown_exact(None)
                 self._reply()
             else:
-                gc.freeze()  # pytest collects garbage several times as it ends, which is slow among frameworks
+                gc.freeze()  # pytest collects garbage as it ends, which is slow among frameworks
                 return True
 
     def _catalog(self, items: dict[str, pytest.Item], config: pytest.Config) -> dict[str, Any]:
