@@ -38,13 +38,14 @@ class ModelSide:
         ]
         self.calls += lead_in + calls * batches
         means = [statistics.fmean(costs[start : start + calls]) for start in range(0, len(costs), calls)]
-        return {"seconds": statistics.fmean(means), "wall": statistics.fmean(means), "fastest": min(means)}
+        return {"seconds": statistics.fmean(means), "wall": min(means), "fastest": min(means)}
 
 
-def evidence_of(base, head, pairs=7):
+def evidence_of(base, head, pairs=10):
     random.seed(0)
     race, judge = Race("model", ["base", "head"]), Judge(5, 1)
-    for _ in range(pairs):
+    for pair in range(pairs):
+        base.calls = head.calls = pair  # each starts elsewhere in a cycle, so that what is left is bias
         effort = Effort(0.01, seconds=60, in_step=True, long_passes=weigh(race, judge).long_passes)
         race.timings.append(Interleaver().time([base, head], effort))
     return weigh(race, judge)

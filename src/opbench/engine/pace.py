@@ -95,7 +95,10 @@ def _try_out(contenders: Sequence[Contender], limit: int | None) -> tuple[float,
             # A cold call or a stall only ever adds time, so the quickest try counts.
             for _ in range(3):
                 calls = max(1, round(_SLICE_SECONDS / seconds))
-                last = [time_slice(each, calls, _lead_in(seconds)) for each in contenders]
+                batches = (
+                    2 if calls == 1 and seconds < 2 * _SHORT_CALL_SECONDS else 1
+                )  # one may be a slow call
+                last = [time_slice(each, calls, _lead_in(seconds), batches) for each in contenders]
                 seconds = min(seconds, _slowest(last))
                 if seconds > 2 * _SHORT_CALL_SECONDS:
                     break

@@ -68,7 +68,9 @@ class CaseFixture:
             benchmark.group = benchmark.group or f"{self._case.op.name} {self.size}{per_unit}"
             benchmark.extra_info.update(prepared.extra_info)
             self._time(prepared, preparing_seconds=time.perf_counter() - start)
-        if phases := meter.shares():
+            phases = meter.shares()
+            prepared.check_again()
+        if phases:
             benchmark.extra_info["phases"] = phases
         if benchmark.stats and meter.units > 1:
             rounds = benchmark.stats.stats.data

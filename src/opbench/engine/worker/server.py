@@ -64,7 +64,7 @@ def time_slice(subject: Subject, calls: int, lead_in: int, batches: int = 1) -> 
     return {
         "seconds": mean,
         "fastest": min(seconds) if is_wall_clock else mean,
-        "wall": mean if is_wall_clock else wall,
+        "wall": min(seconds) if is_wall_clock else wall,
         "helper_seconds": helper_seconds(),
         "cpu_seconds": time.process_time(),
     }
