@@ -106,8 +106,9 @@ class _Tracer:
                 stack.append((owner, None, 0.0))
             else:
                 name = self._name(frame.f_code)
+                callee = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
                 self.calls[name or ""] += 1
-                stack.append((name, None, 0.0) if name else (owner, frame.f_code.co_name, seconds[owner]))
+                stack.append((name, None, 0.0) if name else (owner, callee, seconds[owner]))
             last = clock()
             if last > deadline:
                 raise TimeoutError("tracing makes it too slow")
