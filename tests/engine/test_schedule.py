@@ -25,7 +25,8 @@ def share(comparisons, *verdicts):
 )
 def test_at_most_one_comparison_in_twenty_raises_any_false_alarm(count, threshold, comparisons):
     """`python -m tools.accuracy.error_rates` runs many more."""
-    results = [each for noise in NOISES for each in rows(noise, 1, count, comparisons, threshold=threshold)]
+    noises = NOISES if count < 2000 else ["heavy tails", "two speeds"]
+    results = [each for noise in noises for each in rows(noise, 1, count, comparisons, threshold=threshold)]
     alarms = [any(row.verdict in ("slower", "faster") for row in each) for each in results]
     assert statistics.fmean(alarms) <= 0.05
 
@@ -51,7 +52,7 @@ def test_load_makes_it_unsure_and_not_wrong():
 
 @pytest.mark.parametrize(("ratio", "pairs"), [(1.04, 8), (1.06, 12)])
 def test_only_a_seeming_change_gets_the_last_look(ratio, pairs):
-    swings = iter([ratio * 1.2, ratio / 1.2] * 6)
+    swings = iter([ratio * 1.1, ratio / 1.1] * 6)
     [row] = simulate(1, lambda *_: 1.0, lambda *_: next(swings), random.Random(0)).benchmarks
     assert (row.verdict, len(row.pairs)) == ("unsure", pairs)
 

@@ -81,6 +81,7 @@ def test_wrong_work_is_listed_without_a_time_and_costs_only_itself():
 
 
 class LazyFrame:
+    __module__ = "polars"
     pass
 
 
