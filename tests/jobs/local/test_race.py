@@ -82,7 +82,6 @@ def test_wrong_work_is_listed_without_a_time_and_costs_only_itself():
 
 class LazyFrame:
     __module__ = "polars"
-    pass
 
 
 def test_an_iterator_among_the_arguments_is_not_timed_empty():
