@@ -138,6 +138,8 @@ def _suspect_clash(faults: Sequence[Fault], has_opened: bool) -> None:
 
 def _in_turns(heat: Heat, replicate: Replicate, interleaver: Interleaver) -> None:
     """Runs the whole test on one side at a time, for fixtures that hold a port or a lock."""
+    for seat in replicate.values():
+        seat.release()  # pytest would raise again what a fixture of wider scope raised in the clash
     # This also tells a clash from a real failure, and the head has to pass even if the base fails.
     paces, timed, faults = [], [], []
     for entrant in heat.entrants:
