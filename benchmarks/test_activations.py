@@ -4,18 +4,20 @@ import numpy as np
 
 from opbench import Op
 
-from .common import ACTION, BATCH_SWEEP, HIDDEN, WITH_SCRIPT
+from .common import WITH_SCRIPT, axes
 
 
-def hidden_layer(rng, batch):
-    return (rng.standard_normal((batch, HIDDEN)),)
+def hidden_layer(rng, batch, hidden):
+    return (rng.standard_normal((batch, hidden)),)
 
 
-def actions(rng, batch):
-    return (2 * rng.standard_normal((batch, ACTION)),)
+def actions(rng, batch, act):
+    return (2 * rng.standard_normal((batch, act)),)
 
 
-relu = Op("relu", inputs=hidden_layer, reference=lambda x: np.where(x > 0, x, 0), full_sizes=BATCH_SWEEP)
+relu = Op(
+    "relu", axes=axes("batch", "hidden"), inputs=hidden_layer, reference=lambda x: np.where(x > 0, x, 0)
+)
 
 
 @relu.implement("numpy")
@@ -41,12 +43,10 @@ def _(jax):
     return lambda x: jax.nn.relu(x)
 
 
-@relu.cases
-def test_relu(case):
-    case.measure()
+test_relu = relu.test()
 
 
-tanh = Op("tanh", inputs=actions, reference=np.tanh, full_sizes=BATCH_SWEEP)
+tanh = Op("tanh", axes=axes("batch", "act"), inputs=actions, reference=np.tanh)
 
 
 @tanh.implement("numpy")
@@ -72,12 +72,10 @@ def _(jax):
     return lambda x: jax.numpy.tanh(x)
 
 
-@tanh.cases
-def test_tanh(case):
-    case.measure()
+test_tanh = tanh.test()
 
 
-softplus = Op("softplus", inputs=actions, reference=lambda x: np.log1p(np.exp(x)), full_sizes=BATCH_SWEEP)
+softplus = Op("softplus", axes=axes("batch", "act"), inputs=actions, reference=lambda x: np.log1p(np.exp(x)))
 
 
 @softplus.implement("numpy")
@@ -103,6 +101,4 @@ def _(jax):
     return lambda x: jax.nn.softplus(x)
 
 
-@softplus.cases
-def test_softplus(case):
-    case.measure()
+test_softplus = softplus.test()

@@ -4,17 +4,23 @@ import numpy as np
 
 from opbench import Op
 
-from .adam import BETA_1, BETA_2, EPSILON, Adam
-from .common import ACTOR_LAYERS
+from .adam import BETA_1, BETA_2, EPSILON, Adam, keras_adam
+from .common import HALVES, actor_layers, axes
 
 RATE = 1e-4
+# In learning rates, for each step. Rounding a parameter to float32 costs up to 0.75e-4 of the rate.
+TOLERANCES = {"float64": 1e-9, "float32": 2e-4, "float16": 2e-2, "bfloat16": 1e-1}
 
 
-def parameters_and_gradients(rng, size):
-    """Gradients reach down to where ε matters. None is zero, or its moments would decay into denormals."""
-    shapes = [shape for layer in ACTOR_LAYERS for shape in (layer, layer[1:])]
-    parameters = [rng.uniform(-0.125, 0.125, shape) for shape in shapes]
-    return parameters, [rng.choice([-1, 1], shape) * 10 ** rng.uniform(-7, -1, shape) for shape in shapes]
+def parameters_and_gradients(rng, obs, act, hidden, *, dtype):
+    """Gradients reach down to where ε matters. None is zero, or its moments would decay into denormals.
+
+    In half precision, only parameters this small show an update, and only gradients this large have a square.
+    """
+    largest, powers = (RATE, (0, 1)) if dtype in HALVES else (0.125, (-7, -1))
+    shapes = [shape for layer in actor_layers(obs, act, hidden) for shape in (layer, layer[1:])]
+    parameters = [rng.uniform(-largest, largest, shape) for shape in shapes]
+    return parameters, [rng.choice([-1, 1], shape) * 10 ** rng.uniform(*powers, shape) for shape in shapes]
 
 
 def flatten(arrays):
@@ -26,17 +32,25 @@ def check_updates(trial):
     shapes = [parameter.shape for parameter in trial.inputs[0]]
     expected = flatten(trial.inputs[0])
     optimizer = Adam(RATE, like_keras=trial.case.framework == "tensorflow")
+    tolerance = TOLERANCES[trial.case.dtype]
     for step in range(1, 11):
         expected = optimizer.step(expected, flatten(trial.inputs[1]))
         updated = trial.call()
         assert [parameter.shape for parameter in updated] == shapes, "the parameters have the wrong shapes"
         error = abs(flatten(updated) - expected).max() / RATE
-        # Rounding a parameter to float32 costs up to 0.75e-4 of the rate in each step.
-        assert error < 2e-4 * step, f"after step {step}, a parameter is off by {error:.2g} learning rates"
+        assert error < tolerance * step, (
+            f"after step {step}, a parameter is off by {error:.2g} learning rates"
+        )
         trial.redraw()
 
 
-adam_step = Op("adam_step", inputs=parameters_and_gradients, check=check_updates, sizes=("actor",))
+adam_step = Op(
+    "adam_step",
+    axes=axes("obs", "act", "hidden"),
+    inputs=parameters_and_gradients,
+    check=check_updates,
+    sizes=("actor",),
+)
 
 
 @adam_step.implement("numpy")
@@ -83,8 +97,7 @@ adam_step.implement("torch", variant="fused", modes="eager")(torch_adam(fused=Tr
 @adam_step.implement("tensorflow")
 def _(tf, parameters):
     variables = [tf.Variable(parameter) for parameter in parameters]
-    optimizer = tf.keras.optimizers.Adam(RATE)
-    optimizer.build(variables)
+    optimizer = keras_adam(tf, RATE, variables)
 
     def step(gradients):
         optimizer.apply_gradients(zip(gradients, variables, strict=True))
@@ -113,6 +126,4 @@ def _(jax, parameters, *, compile):
     return step
 
 
-@adam_step.cases
-def test_adam_step(case):
-    case.measure()
+test_adam_step = adam_step.test()

@@ -2,16 +2,16 @@
 
 from opbench import Op
 
-from .common import ACTION, BATCH_SWEEP, WITH_SCRIPT
+from .common import WITH_SCRIPT, axes
 from .gaussian import LOG_2, LOG_SQRT_2PI, TFP, log_density, log_tanh_slope, policy_outputs
 
 
-def actions_and_policy(rng, batch):
-    mu, std = policy_outputs(rng, batch)
+def actions_and_policy(rng, batch, act):
+    mu, std = policy_outputs(rng, batch, act)
     return rng.normal(mu, std), mu, std
 
 
-log_prob = Op("log_prob", inputs=actions_and_policy, reference=log_density, full_sizes=BATCH_SWEEP)
+log_prob = Op("log_prob", axes=axes("batch", "act"), inputs=actions_and_policy, reference=log_density)
 
 
 @log_prob.implement("numpy")
@@ -58,20 +58,18 @@ def _(jax):
     return lambda u, mu, std: jax.scipy.stats.norm.logpdf(u, mu, std).sum(-1)
 
 
-@log_prob.cases
-def test_log_prob(case):
-    case.measure()
+test_log_prob = log_prob.test()
 
 
-def unsquashed_actions(rng, batch):
+def unsquashed_actions(rng, batch, act):
     """Includes ±20, where tanh rounds to 1 and the textbook ln(1 − tanh² u) is infinite."""
-    u = 2 * rng.standard_normal((batch, ACTION))
-    u[0, :2] = 20, -20
+    u = 2 * rng.standard_normal((batch, act))
+    u.flat[:2] = 20, -20
     return (u,)
 
 
 squash_correction = Op(
-    "squash_correction", inputs=unsquashed_actions, reference=log_tanh_slope, full_sizes=BATCH_SWEEP
+    "squash_correction", axes=axes("batch", "act"), inputs=unsquashed_actions, reference=log_tanh_slope
 )
 
 
@@ -98,6 +96,4 @@ def _(jax):
     return lambda u: (2 * (LOG_2 - u - jax.nn.softplus(-2 * u))).sum(-1)
 
 
-@squash_correction.cases
-def test_squash_correction(case):
-    case.measure()
+test_squash_correction = squash_correction.test()

@@ -2,10 +2,14 @@
 
 from opbench import Op
 
-from .common import WITH_SCRIPT
+from .common import WITH_SCRIPT, axes
 
 empty_call = Op(
-    "empty_call", inputs=lambda rng, batch: (rng.standard_normal((batch, 8)),), reference=lambda x: x
+    "empty_call",
+    axes=axes("batch", "obs"),
+    sizes=[256],
+    inputs=lambda rng, batch, obs: (rng.standard_normal((batch, obs)),),
+    reference=lambda x: x,
 )
 
 
@@ -21,6 +25,4 @@ def _(framework):
     return identity
 
 
-@empty_call.cases
-def test_empty_call(case):
-    case.measure()
+test_empty_call = empty_call.test()

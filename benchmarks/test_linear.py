@@ -1,24 +1,30 @@
 """A dense layer, xW + b: forward, and forward plus backward."""
 
+import numpy as np
+
 from opbench import Op
 
-from .common import BATCH_SWEEP, HIDDEN, OBSERVATION, WITH_SCRIPT
+from .common import HALVES, WITH_SCRIPT, axes
 
-# A number is a batch through 64→64. A label is batch 256 through another layer.
-OTHER_LAYERS = {"8to64": (256, OBSERVATION, HIDDEN), "128to128": (256, 128, 128)}
-SWEEP = (*BATCH_SWEEP, *OTHER_LAYERS)
+# A number is a batch through a hidden layer. A label is another layer of the default agent.
+OTHER_LAYERS = {"8to64": {"fan_in": 8, "hidden": 64}, "128to128": {"hidden": 128}}
+SHAPES = {"axes": axes("batch", "hidden"), "labels": OTHER_LAYERS, "full_sizes": OTHER_LAYERS}
 
 
-def layer_and_batch(rng, size):
-    batch, fan_in, fan_out = OTHER_LAYERS.get(size) or (size, HIDDEN, HIDDEN)
+def layer_and_batch(rng, batch, hidden, fan_in=None):
+    fan_in = fan_in or hidden
     bound = fan_in**-0.5
-    w, b = rng.uniform(-bound, bound, (fan_in, fan_out)), rng.uniform(-bound, bound, fan_out)
+    w, b = rng.uniform(-bound, bound, (fan_in, hidden)), rng.uniform(-bound, bound, hidden)
     return w, b, rng.standard_normal((batch, fan_in))
 
 
-def with_upstream_gradient(rng, size):
-    w, b, x = layer_and_batch(rng, size)
-    return w, b, x, rng.standard_normal((len(x), len(b)))
+def with_upstream_gradient(rng, *, dtype, **dims):
+    """TensorFlow and NumPy sum half precision in half precision, which only a few whole numbers survive."""
+    w, b, x = layer_and_batch(rng, **dims)
+    upstream = rng.standard_normal((len(x), len(b)))
+    if dtype in HALVES:
+        upstream = np.sign(upstream) * (rng.random(upstream.shape) < 256 / len(x))
+    return w, b, x, upstream
 
 
 def forward(w, b, x):
@@ -30,19 +36,19 @@ def forward_and_backward(w, b, x, upstream):
 
 
 def torch_layer(torch, w, b):
-    layer = torch.nn.Linear(*w.shape, device=w.device)
+    layer = torch.nn.Linear(*w.shape, device=w.device, dtype=w.dtype)
     layer.load_state_dict({"weight": w.T, "bias": b})
     return layer
 
 
 def keras_layer(tf, w, b):
-    layer = tf.keras.layers.Dense(w.shape[1])
+    layer = tf.keras.layers.Dense(w.shape[1], dtype=w.dtype.name)
     layer.build((None, w.shape[0]))
     layer.set_weights([w.numpy(), b.numpy()])
     return layer
 
 
-linear = Op("linear", inputs=layer_and_batch, reference=forward, full_sizes=SWEEP)
+linear = Op("linear", inputs=layer_and_batch, reference=forward, **SHAPES)
 
 
 @linear.implement("numpy")
@@ -61,9 +67,7 @@ def _(tf, w, b):
     return keras_layer(tf, w, b)
 
 
-@linear.cases
-def test_linear(case):
-    case.measure()
+test_linear = linear.test()
 
 
 linear_backward = Op(
@@ -71,7 +75,7 @@ linear_backward = Op(
     inputs=with_upstream_gradient,
     reference=forward_and_backward,
     tolerance=1e-4,  # The gradients are float32 sums over a batch of up to 65536.
-    full_sizes=SWEEP,
+    **SHAPES,
 )
 
 
@@ -115,6 +119,4 @@ def _(jax):
     return step
 
 
-@linear_backward.cases
-def test_linear_backward(case):
-    case.measure()
+test_linear_backward = linear_backward.test()

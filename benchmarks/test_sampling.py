@@ -2,20 +2,24 @@
 
 from opbench import Op
 
-from .common import BATCH_SWEEP
-from .gaussian import TFP, check_draws, check_reparameterized, policy_outputs, with_key
+from .common import axes
+from .gaussian import TFP, check_draws, check_reparameterized, numpy_noise, policy_outputs, with_key
 
-sample = Op("sample", inputs=policy_outputs, check=check_draws, full_sizes=BATCH_SWEEP)
+sample = Op("sample", axes=axes("batch", "act"), inputs=policy_outputs, check=check_draws)
 rsample = Op(
-    "rsample", inputs=policy_outputs, check=check_reparameterized, differentiable=True, full_sizes=BATCH_SWEEP
+    "rsample",
+    axes=axes("batch", "act"),
+    inputs=policy_outputs,
+    check=check_reparameterized,
+    differentiable=True,
 )
 
 
 @sample.implement("numpy")
 @rsample.implement("numpy")
-def _(np):
-    rng = np.random.default_rng(1)
-    return lambda mu, std: mu + std * rng.standard_normal(mu.shape, np.float32)
+def _(np, *, dtype):
+    noise = numpy_noise(dtype)
+    return lambda mu, std: mu + std * noise(mu.shape)
 
 
 @sample.implement("torch")
@@ -51,8 +55,8 @@ def _(tf):
 
 
 @rsample.implement("tensorflow", variant="formula")
-def _(tf):
-    return lambda mu, std: mu + std * tf.random.normal(mu.shape)
+def _(tf, *, dtype):
+    return lambda mu, std: mu + std * tf.random.normal(mu.shape, dtype=dtype)
 
 
 @sample.implement("jax")
@@ -60,16 +64,10 @@ def _(tf):
 def _(jax, *, compile):
     def draw(key, mu, std):
         key, subkey = jax.random.split(key)
-        return key, mu + std * jax.random.normal(subkey, mu.shape)
+        return key, mu + std * jax.random.normal(subkey, mu.shape, mu.dtype)
 
     return with_key(jax, compile(draw))
 
 
-@sample.cases
-def test_sample(case):
-    case.measure()
-
-
-@rsample.cases
-def test_rsample(case):
-    case.measure()
+test_sample = sample.test()
+test_rsample = rsample.test()

@@ -2,18 +2,18 @@
 
 from opbench import Op
 
-from .common import BATCH_SWEEP, OBSERVATION
+from .common import axes
 
 
 def transfer(name, **direction):
     # Fresh arrays, because JAX keeps the host copy of an array that it has fetched once.
     return Op(
         name,
-        inputs=lambda rng, batch: (rng.standard_normal((batch, OBSERVATION)),),
+        axes=axes("batch", "obs"),
+        inputs=lambda rng, batch, obs: (rng.standard_normal((batch, obs)),),
         reference=lambda x: x,
         tolerance=0,
         fresh_inputs=True,
-        full_sizes=BATCH_SWEEP,
         **direction,
     )
 
@@ -46,9 +46,7 @@ def _(jax, *, device):
     return lambda x: jax.device_put(x, device)
 
 
-@host_to_device.cases
-def test_host_to_device(case):
-    case.measure()
+test_host_to_device = host_to_device.test()
 
 
 device_to_host = transfer("device_to_host", host_output=True)
@@ -61,7 +59,7 @@ def _(torch):
 
 @device_to_host.implement("torch", variant="pinned", modes="eager", devices="gpu")
 def _(torch):
-    return lambda x: torch.empty(x.shape, pin_memory=True).copy_(x).numpy()
+    return lambda x: torch.empty(x.shape, dtype=x.dtype, pin_memory=True).copy_(x).numpy()
 
 
 @device_to_host.implement("tensorflow", modes="eager")
@@ -74,6 +72,4 @@ def _(jax):
     return lambda x: jax.device_get(x)
 
 
-@device_to_host.cases
-def test_device_to_host(case):
-    case.measure()
+test_device_to_host = device_to_host.test()

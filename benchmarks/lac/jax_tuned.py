@@ -41,7 +41,7 @@ def gaussian(actor, state):
 def squash(mu, log_std, noise):
     u = mu + jnp.exp(log_std) * noise
     terms = 2 * jnp.logaddexp(u, -u) - 0.5 * noise**2 - log_std
-    return jnp.tanh(u), terms.sum(1) + flat.LOG_PROB_CONSTANT
+    return jnp.tanh(u), terms.sum(1) + flat.LOG_PROB_CONSTANT * u.shape[1]
 
 
 def lyapunov(critic, state, action):
@@ -70,29 +70,33 @@ class Agent:
     changing = ("descend", "learn", "learn_each")
 
     def __init__(self, weights, targets, compile):
+        self.layout = flat.Layout(weights)
         weights, targets = flat.pack(weights, jnp.concatenate), flat.pack(targets, jnp.concatenate)
-        self.current = State(weights, targets, jnp.zeros_like(weights), jnp.zeros_like(weights), jnp.zeros(2))
+        self.current = State(
+            weights, targets, jnp.zeros_like(weights), jnp.zeros_like(weights), jnp.zeros(2, weights.dtype)
+        )
         self._compile = compile
 
     def losses(self, current, *batch):
-        return total_loss(flat.unpack(current.weights), flat.unpack(current.targets), *batch)[1]
+        return total_loss(self.layout.unpack(current.weights), self.layout.unpack(current.targets), *batch)[1]
 
     def gradients(self, current, *batch):
         # By the pieces: the gradient of each slice of the vector would be padded to its whole length.
-        weights, targets = flat.unpack(current.weights), flat.unpack(current.targets)
+        weights, targets = self.layout.unpack(current.weights), self.layout.unpack(current.targets)
         gradients, losses = jax.grad(total_loss, has_aux=True)(weights, targets, *batch)
         return losses, flat.join(gradients, jnp.concatenate)
 
     def descend(self, current, *batch):
         losses, gradient = self.gradients(current, *batch)
-        biases = current.biases + (1 - current.biases) * jnp.array([1 - BETA_1, 1 - BETA_2])
+        biases = current.biases + (1 - current.biases) * jnp.array([1 - BETA_1, 1 - BETA_2], gradient.dtype)
         mean = current.mean + (1 - BETA_1) * (gradient - current.mean)
         square = current.square + (1 - BETA_2) * (gradient**2 - current.square)
-        weights = current.weights - flat.RATES * mean / (biases[0] * (jnp.sqrt(square / biases[1]) + EPSILON))
+        rates = self.layout.rates().astype(gradient.dtype)
+        weights = current.weights - rates * mean / (biases[0] * (jnp.sqrt(square / biases[1]) + EPSILON))
         return State(weights, current.targets, mean, square, biases), losses
 
     def learn(self, current, *batch):
-        targets = current.targets + TAU * (current.weights[: flat.NETWORK_SIZE] - current.targets)
+        targets = current.targets + TAU * (current.weights[: self.layout.network_size] - current.targets)
         return self.descend(current._replace(targets=targets), *batch)
 
     def learn_each(self, current, *batches):

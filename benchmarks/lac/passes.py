@@ -2,35 +2,33 @@
 
 import numpy as np
 
-from ..common import ACTION, OBSERVATION
-from ..gaussian import check_standard_normal, recover_from_squashed
+from ..common import HIDDEN, actor_layers
+from ..gaussian import recover_from_squashed
 from . import reference
-from .problem import ACTOR, ACTOR_LAYERS, CRITIC, CRITIC_LAYERS, LOG_STD_BIAS, draw_layers, draw_networks
+from .problem import ACTOR, AXES, CRITIC, FEATURES, LOG_STD_BIAS, critic_layers, draw_layers, draw_networks
 
+ACTOR_AXES, CRITIC_AXES = AXES | {"hidden": [HIDDEN]}, AXES | {"hidden": [FEATURES]}
 # At batch 1 a call gives three draws, and in eager TensorFlow it takes milliseconds.
-_MIN_DRAWS = 600
+_FEWEST_DRAWS = 600
 
 
-def draw_states(rng, size):
-    return rng.standard_normal((size, OBSERVATION))
+def draw_pairs(rng, batch, obs, act):
+    return rng.standard_normal((batch, obs)), rng.uniform(-1, 1, (batch, act))
 
 
-def draw_actions(rng, size):
-    return rng.uniform(-1, 1, (size, ACTION))
+def networks_and_pairs(rng, batch, obs, act, hidden=None):
+    return draw_networks(rng, obs, act, hidden), *draw_pairs(rng, batch, obs, act)
 
 
-def networks_and_pairs(rng, size):
-    return draw_networks(rng), draw_states(rng, size), draw_actions(rng, size)
+def critic_and_pairs(rng, batch, obs, act, hidden):
+    return draw_layers(rng, critic_layers(obs, act, hidden)), *draw_pairs(rng, batch, obs, act)
 
 
-def critic_and_pairs(rng, size):
-    return draw_layers(rng, CRITIC_LAYERS), draw_states(rng, size), draw_actions(rng, size)
-
-
-def actor_and_states(log_std, rng, size):
-    actor = draw_layers(rng, ACTOR_LAYERS)
-    actor[LOG_STD_BIAS] += log_std
-    return actor, draw_states(rng, size)
+def actor_and_states(log_std, rng, batch, obs, act, hidden):
+    """`log_std` is repeated over the actions."""
+    actor = draw_layers(rng, actor_layers(obs, act, hidden))
+    actor[LOG_STD_BIAS] += np.resize(log_std, act)
+    return actor, rng.standard_normal((batch, obs))
 
 
 def critic_output(critic, state, action):
@@ -43,10 +41,11 @@ def layer_outputs(networks, state, action):
 
 def check_policy(trial, recover=recover_from_squashed):
     """Checks that u ~ N(μ(s), σ(s)), on new states in each call. `recover` finds u in an output."""
-    draws = []
-    while len(draws) < 3 or len(draws) * draws[0].size < _MIN_DRAWS:
+
+    def standardize(output, *_):
         mu, log_std = reference.heads(*trial.inputs)
-        std = np.exp(log_std)
-        draws.append((recover(trial.call(), mu, std) - mu) / std)
         trial.redraw()
-    check_standard_normal(np.array(draws))
+        std = np.exp(log_std)
+        return (recover(output, mu, std, trial.case.dtype) - mu) / std
+
+    trial.check_normal(standardize, fewest=_FEWEST_DRAWS)

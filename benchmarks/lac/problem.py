@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import ACTION, ACTOR_LAYERS, OBSERVATION
+from ..common import ACTION, HIDDEN, OBSERVATION, actor_layers
 
 FEATURES = 128
-CRITIC_LAYERS = [(OBSERVATION + ACTION, FEATURES), (FEATURES, FEATURES)]
 ACTOR, CRITIC, NETWORKS, LOG_ALPHA, LOG_LAMBDA = slice(8), slice(8, 12), slice(12), 12, 13
 LOG_STD_BIAS = 7
 MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
 
 BATCH = 256
+# Unless `hidden` is given, the actor and the critic have their own widths.
+NETWORK_AXES = {"obs": [OBSERVATION], "act": [ACTION], "hidden": [None]}
+AXES = {"batch": [BATCH], **NETWORK_AXES}
 TAU, DISCOUNT, COST_WEIGHT, TARGET_ENTROPY = 0.005, 0.9, 0.2, -3.0
 RATE, CRITIC_RATE = 1e-4, 3e-4
 
@@ -41,20 +43,26 @@ def draw_layers(rng, layers):
     return [rng.uniform(-1, 1, shape) / math.sqrt(n) for n, m in layers for shape in [(n, m), (m,)]]
 
 
-def draw_networks(rng):
-    return draw_layers(rng, ACTOR_LAYERS + CRITIC_LAYERS)
+def critic_layers(obs, act, hidden):
+    return [(obs + act, hidden), (hidden, hidden)]
 
 
-def draw_weights(rng):
-    return [*draw_networks(rng), np.array(math.log(0.99)), np.array(math.log(0.99))]
+def draw_networks(rng, obs=OBSERVATION, act=ACTION, hidden=None):
+    return draw_layers(
+        rng, actor_layers(obs, act, hidden or HIDDEN) + critic_layers(obs, act, hidden or FEATURES)
+    )
 
 
-def draw_batch(rng, size):
+def draw_weights(rng, **dims):
+    return [*draw_networks(rng, **dims), np.array(math.log(0.99)), np.array(math.log(0.99))]
+
+
+def draw_batch(rng, batch, obs, act):
     return Batch(
-        state=rng.standard_normal((size, OBSERVATION)),
-        action=rng.uniform(-1, 1, (size, ACTION)),
-        cost=rng.exponential(1, size),
-        next_state=rng.standard_normal((size, OBSERVATION)),
-        done=(rng.random(size) < 0.1).astype(float),
-        noise=rng.standard_normal((3, size, ACTION)),
+        state=rng.standard_normal((batch, obs)),
+        action=rng.uniform(-1, 1, (batch, act)),
+        cost=rng.exponential(1, batch),
+        next_state=rng.standard_normal((batch, obs)),
+        done=(rng.random(batch) < 0.1).astype(float),
+        noise=rng.standard_normal((3, batch, act)),
     )

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..adam import Adam
-from ..common import OBSERVATION
 from ..gaussian import log_density, log_tanh_slope
 from .problem import (
     ACTOR,
@@ -89,7 +88,7 @@ def losses_and_gradients(weights, targets, state, action, cost, next_state, done
     ]
 
     by_next_input, _ = through_next_value(np.full(len(state), multiplier * share))
-    of_delta = through_next_action(by_next_input[:, OBSERVATION:], 0)
+    of_delta = through_next_action(by_next_input[:, state.shape[1] :], 0)
     of_actor = map(np.add, of_delta, through_log_prob(0, alpha * share))
     _, of_critic = through_value(2 * (value - goal) * share)
     return np.array(losses), [*of_actor, *of_critic, -surplus, -delta]

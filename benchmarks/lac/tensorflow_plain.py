@@ -3,6 +3,7 @@
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from ..adam import keras_adam
 from ..gaussian import LOG_2
 from .problem import (
     ACTOR,
@@ -21,7 +22,7 @@ from .problem import (
 
 
 def dense(w, b, activation=None):
-    layer = tf.keras.layers.Dense(w.shape[1], activation)
+    layer = tf.keras.layers.Dense(w.shape[1], activation, dtype=w.dtype.name)
     layer.build((None, w.shape[0]))
     layer.set_weights([w.numpy(), b.numpy()])
     return layer
@@ -61,9 +62,7 @@ class Agent:
         self.target_actor, self.target_critic = Actor(targets[ACTOR]), Critic(targets[CRITIC])
         self.log_alpha, self.log_lambda = map(tf.Variable, weights[LOG_ALPHA:])
         self.groups = [self.actor.weights, self.critic.weights, [self.log_alpha], [self.log_lambda]]
-        self.optimizers = [tf.keras.optimizers.Adam(rate) for rate in RATES]
-        for optimizer, group in zip(self.optimizers, self.groups, strict=True):
-            optimizer.build(group)
+        self.optimizers = [keras_adam(tf, *each) for each in zip(RATES, self.groups, strict=True)]
         self.weights = [weight for group in self.groups for weight in group]
         self.targets = self.target_actor.weights + self.target_critic.weights
         self._compile = compile

@@ -30,7 +30,7 @@ def gaussian(actor, state):
 def squash(mu, log_std, noise):
     u = mu + tf.exp(log_std) * noise
     terms = 2 * (u + tf.nn.softplus(-2 * u)) - 0.5 * tf.square(noise) - log_std
-    return tf.tanh(u), tf.reduce_sum(terms, 1) + flat.LOG_PROB_CONSTANT
+    return tf.tanh(u), tf.reduce_sum(terms, 1) + flat.LOG_PROB_CONSTANT * u.shape[1]
 
 
 def lyapunov(critic, state, action):
@@ -55,14 +55,16 @@ def losses_of(weights, targets, state, action, cost, next_state, done, noise):
 
 class Agent:
     def __init__(self, weights, targets, compile):
+        self.layout = flat.Layout(weights)
         self.weights = tf.Variable(flat.pack(weights, tf.concat, tf.reshape))
         self.targets = tf.Variable(flat.pack(targets, tf.concat, tf.reshape))
         self.mean, self.square = (tf.Variable(tf.zeros_like(self.weights)) for _ in range(2))
-        self.biases = tf.Variable(tf.zeros(2))  # Adam's bias corrections: the same moving averages, of ones.
+        # Adam's bias corrections: the same moving averages, of ones.
+        self.biases = tf.Variable(tf.zeros(2, self.weights.dtype))
         self._compile = compile
 
     def unpacked(self):
-        return [flat.unpack(vector.value(), tf.reshape) for vector in self.state()]
+        return [self.layout.unpack(vector.value(), tf.reshape) for vector in self.state()]
 
     def losses(self, *batch):
         return losses_of(*self.unpacked(), *batch)
@@ -80,15 +82,15 @@ class Agent:
         bias_1, bias_2 = tf.unstack(self.biases.assign_add((1 - self.biases) * [1 - BETA_1, 1 - BETA_2]))
         mean = self.mean.assign_add((1 - BETA_1) * (gradient - self.mean))
         square = self.square.assign_add((1 - BETA_2) * (tf.square(gradient) - self.square))
-        self.weights.assign_sub(mean * flat.RATES / (bias_1 * (tf.sqrt(square / bias_2) + EPSILON)))
+        self.weights.assign_sub(mean * self.layout.rates() / (bias_1 * (tf.sqrt(square / bias_2) + EPSILON)))
         return losses
 
     def learn(self, *batch):
-        self.targets.assign_add(TAU * (self.weights[: flat.NETWORK_SIZE] - self.targets))
+        self.targets.assign_add(TAU * (self.weights[: self.layout.network_size] - self.targets))
         return self.descend(*batch)
 
     def learn_each(self, *batches):
-        losses = tf.zeros(4)
+        losses = tf.zeros(4, self.weights.dtype)
         for index in tf.range(len(batches[0])):
             losses = self.learn(*[field[index] for field in batches])
         return losses

@@ -6,15 +6,21 @@ import numpy as np
 
 from opbench import Op
 
-from ..common import ACTION
-from ..gaussian import unsquash, with_key
+from ..gaussian import numpy_noise, unsquash, with_key
 from . import flat
 from .agents import JAX, JAX_TUNED, TENSORFLOW, TENSORFLOW_TUNED, TORCH, TORCH_TUNED
-from .passes import actor_and_states, check_policy
+from .passes import ACTOR_AXES, actor_and_states, check_policy
+
+
+def narrow_actor_and_states(rng, *, dtype, **dims):
+    """The smaller σ, the more closely draws show μ. It has to stay well above the rounding of μ."""
+    return actor_and_states([-4, -2, -1] if dtype == "float16" else [-7, -4, -1], rng, **dims)
+
 
 choose_action = Op(
     "choose_action",
-    inputs=partial(actor_and_states, [-7, -4, -1]),  # The smaller σ, the more closely draws show μ.
+    axes=ACTOR_AXES | {"batch": [1]},
+    inputs=narrow_actor_and_states,
     check=partial(check_policy, recover=unsquash),
     sizes=(),
     full_sizes=(1,),
@@ -26,11 +32,9 @@ choose_action = Op(
 
 
 @choose_action.implement("numpy")
-def _(np, weights):
-    merged, rng = flat.merge_heads(weights, np.concatenate), np.random.default_rng(1)
-    return lambda state: flat.act_on_host(
-        merged, state, rng.standard_normal((len(state), ACTION), np.float32)
-    )
+def _(np, weights, *, dtype):
+    merged, noise, act = flat.merge_heads(weights, np.concatenate), numpy_noise(dtype), len(weights[-1])
+    return lambda state: flat.act_on_host(merged, state, noise((len(state), act)))
 
 
 @choose_action.implement("torch")
@@ -47,12 +51,12 @@ def _(torch, weights, *, compile, device):
 
 
 @choose_action.implement("torch", variant="tuned", modes="eager")
-def _(torch, weights, *, device):
+def _(torch, weights, *, device, dtype):
     act = TORCH_TUNED.load().act
     merged = [torch.tensor(each, device=device) for each in flat.merge_heads(weights, np.concatenate)]
 
     def choose(state):
-        noise = torch.randn(len(state), ACTION, device=device)
+        noise = torch.randn(len(state), len(weights[-1]), device=device, dtype=dtype)
         return act(merged, torch.from_numpy(state).to(device), noise).cpu().numpy()
 
     return choose
@@ -74,7 +78,7 @@ def _(tf, weights, *, compile):
     @compile
     def forward(state):
         mu, log_std = gaussian(merged, state)
-        return tf.tanh(mu + tf.exp(log_std) * tf.random.normal(mu.shape))
+        return tf.tanh(mu + tf.exp(log_std) * tf.random.normal(mu.shape, dtype=mu.dtype))
 
     return lambda state: forward(tf.convert_to_tensor(state)).numpy()
 
@@ -86,25 +90,23 @@ def _(jax, weights, *, compile, device):
     def forward(key, weights, state):
         key, subkey = jax.random.split(key)
         mu, log_std = plain.gaussian(weights, state)
-        return key, plain.squash(mu, log_std, jax.random.normal(subkey, mu.shape))[0]
+        return key, plain.squash(mu, log_std, jax.random.normal(subkey, mu.shape, mu.dtype))[0]
 
     draw = with_key(jax, compile(forward))
     return lambda state: np.asarray(draw(weights, state))
 
 
 @JAX_TUNED.implements(choose_action)
-def _(jax, weights, *, compile, device):
+def _(jax, weights, *, compile, device, dtype):
     """One buffer of weights to pass, and noise from NumPy, which needs no key to be split and returned."""
-    tuned, rng = JAX_TUNED.load(), np.random.default_rng(1)
+    tuned, layout, draw, act = JAX_TUNED.load(), flat.Layout(weights), numpy_noise(dtype), len(weights[-1])
     vector = jax.device_put(flat.pack(weights, np.concatenate), device)
 
     @compile
     def forward(vector, state, noise):
-        return tuned.squash(*tuned.gaussian(flat.unpack(vector), state), noise)[0]
+        return tuned.squash(*tuned.gaussian(layout.unpack(vector), state), noise)[0]
 
-    return lambda state: np.asarray(forward(vector, state, rng.standard_normal((len(state), ACTION), "f")))
+    return lambda state: np.asarray(forward(vector, state, draw((len(state), act))))
 
 
-@choose_action.cases
-def test_choose_action(case):
-    case.measure()
+test_choose_action = choose_action.test()

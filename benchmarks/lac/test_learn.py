@@ -8,43 +8,56 @@ from opbench import Op
 
 from . import flat, reference
 from .agents import WAYS, uses_keras
-from .problem import BATCH, LOG_STD_BIAS, MAX_LOG_STD, draw_batch, draw_networks, draw_weights
+from .problem import AXES, BATCH, LOG_STD_BIAS, MAX_LOG_STD, draw_batch, draw_networks, draw_weights
+from .test_products import lac_products
 
 # Adam's first step is only the gradient's sign. Later ones, on other batches, show its size.
 CHECKED_STEPS = 4
-LOSS_TOLERANCE = 1e-4
+# In float16, Adam's ε and most squared gradients round to zero, and the first step gives NaN.
+LOSS_TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "bfloat16": 5e-2}
 # Of an array's mean change. Not of each value: rounding can flip a ReLU, or a gradient near zero.
-CHANGE_TOLERANCE = 5e-3
+CHANGE_TOLERANCES = {"float64": 1e-6, "float32": 5e-3, "bfloat16": 0.3}
 
 
-def agent_and_batch(rng, size):
+def agent_and_batch(rng, batch, obs, act, hidden=None, *, dtype):
     """The targets differ from the networks, so that mixing them up shows. One log σ straddles its clip."""
-    weights = draw_weights(rng)
-    weights[LOG_STD_BIAS] += [-1, 0, MAX_LOG_STD]
-    return weights, draw_networks(rng), *draw_batch(rng, size)
+    weights = draw_weights(rng, obs=obs, act=act, hidden=hidden)
+    weights[LOG_STD_BIAS] += np.resize([MAX_LOG_STD, 0, -1], act)[::-1]
+    scale = 1 / 8 if dtype == "bfloat16" else 1  # Larger targets would round their step away.
+    targets = [scale * target for target in draw_networks(rng, obs, act, hidden)]
+    return weights, targets, *draw_batch(rng, batch, obs, act)
 
 
-def check_losses(actual, expected):
-    message = "the losses of the actor, the critic, α and λ"
-    np.testing.assert_allclose(actual, expected, LOSS_TOLERANCE, LOSS_TOLERANCE / 100, err_msg=message)
+def in_bfloat16(array):
+    fraction, exponent = np.frexp(array)
+    return np.ldexp(np.round(fraction * 256) / 256, exponent)
 
 
-def check_arrays(what, actual, expected, starts):
-    actual = flat.as_weights(actual) if isinstance(actual, np.ndarray) else actual
+def check_losses(actual, expected, dtype):
+    tolerance, message = LOSS_TOLERANCES[dtype], "the losses of the actor, the critic, α and λ"
+    np.testing.assert_allclose(actual, expected, tolerance, tolerance / 100, err_msg=message)
+
+
+def check_arrays(what, actual, expected, starts, dtype):
+    actual = flat.Layout(expected).as_weights(actual) if isinstance(actual, np.ndarray) else actual
     for index, (array, right, start) in enumerate(zip(actual, expected, starts, strict=True)):
         assert array.shape == right.shape, f"{what} {index} has shape {array.shape}, expected {right.shape}"
         error, change = abs(array - right).mean(), abs(right - start).mean()
-        assert error <= CHANGE_TOLERANCE * change, f"{what} {index} is off by {error:.2g} in {change:.2g}"
+        assert error <= CHANGE_TOLERANCES[dtype] * change, (
+            f"{what} {index} is off by {error:.2g} in {change:.2g}"
+        )
 
 
 def check_steps(method, trial):
-    weights, targets, *_ = trial.inputs
+    (weights, targets, *_), dtype = trial.inputs, trial.case.dtype
     expected = reference.Agent(weights, targets, like_keras=uses_keras(trial.case))
     for step in range(1, CHECKED_STEPS + 1):
         losses, (new_weights, new_targets) = trial.call()
-        check_losses(losses, getattr(expected, method)(*trial.inputs[2:]))
-        check_arrays(f"after step {step}, weight", new_weights, expected.weights, weights)
-        check_arrays(f"after step {step}, target", new_targets, expected.targets, targets)
+        check_losses(losses, getattr(expected, method)(*trial.inputs[2:]), dtype)
+        if dtype == "bfloat16":  # Only its small weights can hold an update.
+            expected.weights = [*map(in_bfloat16, expected.weights)]
+        check_arrays(f"after step {step}, weight", new_weights, expected.weights, weights, dtype)
+        check_arrays(f"after step {step}, target", new_targets, expected.targets, targets, dtype)
         trial.redraw()
 
 
@@ -54,8 +67,8 @@ def check_pass(method, trial):
         losses, gradients = reference.losses_and_gradients(*trial.inputs)
         if method == "gradients":
             output, actual = output
-            check_arrays("gradient", actual, gradients, [0] * len(gradients))
-        check_losses(output, losses)
+            check_arrays("gradient", actual, gradients, [0] * len(gradients), trial.case.dtype)
+        check_losses(output, losses, trial.case.dtype)
         trial.redraw()
 
 
@@ -63,7 +76,8 @@ def declare(name, method, **options):
     """An op that runs one of the agent's methods, in every way."""
     updates = method in ("descend", "learn")
     check = partial(check_steps if updates else check_pass, method)
-    op = Op(name, inputs=agent_and_batch, check=check, sizes=(), full_sizes=(BATCH,), **options)
+    options |= {"sizes": (), "full_sizes": (BATCH,), "dtypes": tuple(LOSS_TOLERANCES)}
+    op = Op(name, axes=AXES, inputs=agent_and_batch, check=check, **options)
 
     def factory(way, module, weights, targets, *, compile):
         agent = way.build(weights, targets, compile)
@@ -82,9 +96,7 @@ STAGES = {
     "+ Adam": declare("lac_learn_to_adam", "descend"),
     "+ Polyak": declare("lac_learn_to_polyak", "learn"),
 }
-lac_learn = declare("lac_learn", "learn", stages=STAGES)
+lac_learn = declare("lac_learn", "learn", stages=STAGES, bounds={"blas_floor": lac_products})
 
 
-@lac_learn.cases
-def test_lac_learn(case):
-    case.measure()
+test_lac_learn = lac_learn.test()

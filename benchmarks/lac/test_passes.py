@@ -9,6 +9,8 @@ from ..gaussian import TFP, with_key
 from . import flat
 from .agents import JAX, TENSORFLOW, TENSORFLOW_TUNED, TORCH, TORCH_TUNED
 from .passes import (
+    ACTOR_AXES,
+    CRITIC_AXES,
     actor_and_states,
     check_policy,
     critic_and_pairs,
@@ -16,7 +18,7 @@ from .passes import (
     layer_outputs,
     networks_and_pairs,
 )
-from .problem import ACTOR, BATCH, CRITIC
+from .problem import ACTOR, AXES, BATCH, CRITIC
 
 TO_HOST = {
     "torch": lambda tensor: tensor.detach().cpu().numpy(),
@@ -51,10 +53,10 @@ class Twins:
         return register
 
 
-layers = Twins("network_layers", inputs=networks_and_pairs, reference=layer_outputs)
+layers = Twins("network_layers", axes=AXES, inputs=networks_and_pairs, reference=layer_outputs)
 # This σ keeps |u| small enough for the check to recover it from tanh u.
-actor = Twins("actor_forward", inputs=partial(actor_and_states, -0.9), check=check_policy)
-critic = Twins("critic_forward", inputs=critic_and_pairs, reference=critic_output)
+actor = Twins("actor_forward", axes=ACTOR_AXES, inputs=partial(actor_and_states, -0.9), check=check_policy)
+critic = Twins("critic_forward", axes=CRITIC_AXES, inputs=critic_and_pairs, reference=critic_output)
 
 
 @layers.implement("torch", modes=WITH_SCRIPT)
@@ -127,7 +129,7 @@ def _(tf, weights, *, compile):
 
     def forward(state):
         mu, log_std = tuned.gaussian(merged, state)
-        return tuned.squash(mu, log_std, tf.random.normal(mu.shape))
+        return tuned.squash(mu, log_std, tf.random.normal(mu.shape, dtype=mu.dtype))
 
     return compile(forward)
 
@@ -149,7 +151,7 @@ def _(jax, weights, *, compile):
     def forward(key, weights, state):
         key, subkey = jax.random.split(key)
         mu, log_std = plain.gaussian(weights, state)
-        return key, plain.squash(mu, log_std, jax.random.normal(subkey, mu.shape))
+        return key, plain.squash(mu, log_std, jax.random.normal(subkey, mu.shape, mu.dtype))
 
     return partial(with_key(jax, compile(forward)), weights)
 
@@ -159,31 +161,9 @@ def _(jax, weights, *, compile):
     return partial(compile(JAX.load().lyapunov), weights)
 
 
-@layers.on_device.cases
-def test_network_layers(case):
-    case.measure()
-
-
-@layers.to_host.cases
-def test_network_layers_to_host(case):
-    case.measure()
-
-
-@actor.on_device.cases
-def test_actor_forward(case):
-    case.measure()
-
-
-@actor.to_host.cases
-def test_actor_forward_to_host(case):
-    case.measure()
-
-
-@critic.on_device.cases
-def test_critic_forward(case):
-    case.measure()
-
-
-@critic.to_host.cases
-def test_critic_forward_to_host(case):
-    case.measure()
+test_network_layers = layers.on_device.test()
+test_network_layers_to_host = layers.to_host.test()
+test_actor_forward = actor.on_device.test()
+test_actor_forward_to_host = actor.to_host.test()
+test_critic_forward = critic.on_device.test()
+test_critic_forward_to_host = critic.to_host.test()

@@ -4,25 +4,36 @@ import numpy as np
 
 from opbench import Op
 
+from ..common import HALVES, RESOLUTION
 from .agents import TORCH
-from .problem import TAU, draw_networks
+from .problem import NETWORK_AXES, TAU, draw_networks
 from .reference import polyak
+
+
+def targets_and_networks(rng, *, dtype, **dims):
+    """In half precision, a step only shows in targets that are far smaller than the networks."""
+    scale = TAU if dtype in HALVES else 1
+    return [scale * target for target in draw_networks(rng, **dims)], draw_networks(rng, **dims)
 
 
 def check_averages(trial):
     expected = trial.inputs[0]
     for step in range(1, 4):
         expected = polyak(expected, trial.inputs[1])
+        # Each step rounds a few times. In float32 this is 1e-7, where a weight moves by about 5e-4.
+        rounding = 2.3 * RESOLUTION[trial.case.dtype] * max(abs(target).max() for target in expected)
         for actual, right in zip(trial.call(), expected, strict=True):
             assert actual.shape == right.shape, f"a target has shape {actual.shape}, expected {right.shape}"
-            # A step moves a weight by about 5e-4, and rounds it by up to 5e-8.
-            np.testing.assert_allclose(actual, right, 0, 1e-7 * step, err_msg=f"a target after step {step}")
+            np.testing.assert_allclose(
+                actual, right, 0, rounding * step, err_msg=f"a target after step {step}"
+            )
         trial.redraw()
 
 
 polyak_update = Op(
     "polyak_update",
-    inputs=lambda rng, size: (draw_networks(rng), draw_networks(rng)),
+    axes=NETWORK_AXES,
+    inputs=targets_and_networks,
     check=check_averages,
     sizes=("agent",),
 )
@@ -93,6 +104,4 @@ polyak_update.implement("jax")(jax_average())
 polyak_update.implement("jax", variant="tuned", modes="jit")(jax_average(donate_argnums=0))
 
 
-@polyak_update.cases
-def test_polyak_update(case):
-    case.measure()
+test_polyak_update = polyak_update.test()

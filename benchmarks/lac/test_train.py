@@ -65,7 +65,13 @@ def check_run(trial):
 
 
 lac_train = Op(
-    "lac_train", inputs=seeded_weights, check=check_run, sizes=(), full_sizes=tuple(RUNS), host_output=True
+    "lac_train",
+    inputs=seeded_weights,
+    check=check_run,
+    sizes=(),
+    full_sizes=tuple(RUNS),
+    host_output=True,
+    dtypes="float32",
 )
 
 

@@ -22,7 +22,7 @@ from .problem import (
 
 
 def linear(w, b):
-    layer = nn.Linear(*w.shape, device=w.device)
+    layer = nn.Linear(*w.shape, device=w.device, dtype=w.dtype)
     layer.load_state_dict({"weight": w.T, "bias": b})
     return layer
 
@@ -71,7 +71,7 @@ def squash(mu, log_std, noise=None):
 def squash_by_formula(mu, log_std, noise):
     u = torch.addcmul(mu, log_std.exp(), noise)
     terms = torch.addcmul(log_std, noise, noise, value=0.5).sub(torch.logaddexp(u, -u), alpha=2)
-    return torch.tanh(u), LOG_PROB_CONSTANT - terms.sum(-1)
+    return torch.tanh(u), LOG_PROB_CONSTANT * u.shape[-1] - terms.sum(-1)
 
 
 def polyak(targets, networks):

@@ -6,7 +6,6 @@ Passes through one network share their matrix products, and the whole step compi
 import torch
 
 from ..adam import BETA_1, BETA_2, EPSILON
-from ..common import OBSERVATION
 from . import flat
 from .problem import (
     COST_WEIGHT,
@@ -52,19 +51,20 @@ def layer_gradients(x, by_output):
 
 class Agent:
     def __init__(self, weights, targets, compile):
+        self.layout = flat.Layout(weights)
         self.weights, self.targets = flat.pack(weights, torch.cat), flat.pack(targets, torch.cat)
         self.mean, self.square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
-        self.rates = self.place(flat.RATES)
+        self.rates = self.weights.new_tensor(self.layout.rates())
         # Adam's bias corrections are the same moving averages, of ones.
         self.biases, self.ones = self.weights.new_zeros(2), self.weights.new_ones(2)
         self.forgetting = self.weights.new_tensor([1 - BETA_1, 1 - BETA_2])
-        self._views = flat.unpack(self.weights), flat.unpack(self.targets)
+        self._views = self.layout.unpack(self.weights), self.layout.unpack(self.targets)
         self._compile = compile
 
     def views(self):
         """Eager torch saves by keeping them. The compiler does best to see them being taken."""
         if torch.compiler.is_compiling():
-            return flat.unpack(self.weights), flat.unpack(self.targets)
+            return self.layout.unpack(self.weights), self.layout.unpack(self.targets)
         return self._views
 
     def forward(self, state, action, cost, next_state, done, noise):
@@ -87,7 +87,7 @@ class Agent:
         next_action, new_action = u.tanh().chunk(2)
         u, epsilon = u[n:], epsilon[n:]
         terms = torch.addcmul(log_std[n:], epsilon, epsilon, value=0.5).sub_(torch.logaddexp(u, -u), alpha=2)
-        log_prob = torch.rsub(terms.sum(), flat.LOG_PROB_CONSTANT, alpha=1 / n)
+        log_prob = torch.rsub(terms.sum(), flat.LOG_PROB_CONSTANT * u.shape[1], alpha=1 / n)
 
         # The critic sees (s′, π(s′)) in its first n rows and (s, a) in the rest.
         pairs = torch.cat([states, torch.cat([next_action, action])], 1)
@@ -103,7 +103,7 @@ class Agent:
             # The features' own ReLU needs no mask: where one is 0, so is the gradient of its square.
             by_features = features.mul_(torch.cat([multiplier.expand(n), error + error]).mul_(2 / n)[:, None])
             by_critic_1 = relu_backward(by_features @ critic[2].T, critic_1, 0)
-            by_next_action = by_critic_1[:n] @ critic[0][OBSERVATION:].T
+            by_next_action = by_critic_1[:n] @ critic[0][state.shape[1] :].T
 
             # ∂ log π / ∂u is 2 tanh u, and ∂ log π / ∂ log σ has a further −1.
             share = alpha / n
@@ -142,7 +142,7 @@ class Agent:
         return losses
 
     def learn(self, *batch):
-        self.targets.lerp_(self.weights[: flat.NETWORK_SIZE], TAU)
+        self.targets.lerp_(self.weights[: self.layout.network_size], TAU)
         return self.descend(*batch)
 
     def runner(self, method):

@@ -88,7 +88,7 @@ class TunedTraining(Training):
 
     def act(self, state, noise):
         if self._actor is None:
-            self._actor = flat.unpack(self.agent.host_weights())[flat.ACTOR]
+            self._actor = self.agent.layout.unpack(self.agent.host_weights())[flat.ACTOR]
         return flat.act_on_host(self._actor, state, noise)
 
     def update(self):

@@ -50,7 +50,14 @@ def check_batches(trial):
             check_pong(trajectory)
 
 
-collector = Op("collector", inputs=observed, check=check_batches, sizes=(), full_sizes=tuple(ENVIRONMENTS))
+collector = Op(
+    "collector",
+    inputs=observed,
+    check=check_batches,
+    sizes=(),
+    full_sizes=tuple(ENVIRONMENTS),
+    dtypes="float32",
+)
 
 
 def collecting(open_collector: Callable):
@@ -119,6 +126,4 @@ def _one_fork_server():
         yield
 
 
-@collector.cases
-def test_collector(case):
-    case.measure()
+test_collector = collector.test()

@@ -31,7 +31,12 @@ def check_rollout(trial):
 
 
 env_rollout = Op(
-    "env_rollout", inputs=lambda rng, steps: (steps,), check=check_rollout, sizes=(), full_sizes=(EPISODE,)
+    "env_rollout",
+    inputs=lambda rng, steps: (steps,),
+    check=check_rollout,
+    sizes=(),
+    full_sizes=(EPISODE,),
+    dtypes="float32",
 )
 
 
@@ -85,6 +90,4 @@ def start_parallel(envs, make: Callable, **thread_options):
     return env
 
 
-@env_rollout.cases
-def test_env_rollout(case):
-    case.measure()
+test_env_rollout = env_rollout.test()

@@ -54,7 +54,7 @@ def loss(inputs: Callable, closed_form: checks.ClosedForm | None = None) -> Call
 
     def declare(build: Callable) -> Op:
         check = partial(checks.check_loss, closed_form=closed_form)
-        op = Op(build.__name__, inputs=inputs, check=check, sizes=(), full_sizes=(128,))
+        op = Op(build.__name__, inputs=inputs, check=check, sizes=(), full_sizes=(128,), dtypes="float32")
         implement(op, build)
         return op
 
@@ -136,51 +136,13 @@ def loss_iql(objectives, agent):
     return objectives.IQLLoss(agent.gaussian_actor(squashed=True), agent.q_value(), agent.value())
 
 
-@loss_dqn.cases
-def test_loss_dqn(case):
-    case.measure()
-
-
-@loss_ddpg.cases
-def test_loss_ddpg(case):
-    case.measure()
-
-
-@loss_sac.cases
-def test_loss_sac(case):
-    case.measure()
-
-
-@loss_redq.cases
-def test_loss_redq(case):
-    case.measure()
-
-
-@loss_td3.cases
-def test_loss_td3(case):
-    case.measure()
-
-
-@loss_cql.cases
-def test_loss_cql(case):
-    case.measure()
-
-
-@loss_a2c.cases
-def test_loss_a2c(case):
-    case.measure()
-
-
-@loss_ppo.cases
-def test_loss_ppo(case):
-    case.measure()
-
-
-@loss_reinforce.cases
-def test_loss_reinforce(case):
-    case.measure()
-
-
-@loss_iql.cases
-def test_loss_iql(case):
-    case.measure()
+test_loss_dqn = loss_dqn.test()
+test_loss_ddpg = loss_ddpg.test()
+test_loss_sac = loss_sac.test()
+test_loss_redq = loss_redq.test()
+test_loss_td3 = loss_td3.test()
+test_loss_cql = loss_cql.test()
+test_loss_a2c = loss_a2c.test()
+test_loss_ppo = loss_ppo.test()
+test_loss_reinforce = loss_reinforce.test()
+test_loss_iql = loss_iql.test()

@@ -56,7 +56,7 @@ def on_host(arrays) -> tuple:
     return tuple(array if isinstance(array, np.ndarray) else array.numpy(force=True) for array in arrays)
 
 
-replay = partial(Op, inputs=items, sizes=())
+replay = partial(Op, inputs=items, sizes=(), dtypes="float32")
 replay_sample = replay("replay_sample", check=check_sampling, full_sizes=(CAPACITY,))
 replay_iterate = replay("replay_iterate", check=check_sampling, full_sizes=(CAPACITY,))
 # Items arrive as an environment gives them, in NumPy, and the result is the buffer itself.
@@ -125,16 +125,6 @@ for sampler in SAMPLERS:
             implement("torch", f"{storage}_{sampler}", new_buffer, devices=devices, requires="torchrl")
 
 
-@replay_sample.cases
-def test_replay_sample(case):
-    case.measure()
-
-
-@replay_iterate.cases
-def test_replay_iterate(case):
-    case.measure()
-
-
-@replay_populate.cases
-def test_replay_populate(case):
-    case.measure()
+test_replay_sample = replay_sample.test()
+test_replay_iterate = replay_iterate.test()
+test_replay_populate = replay_populate.test()

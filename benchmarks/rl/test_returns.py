@@ -16,7 +16,7 @@ from .rollouts import (
     rollout,
 )
 
-estimator = partial(Op, inputs=rollout, sizes=(), full_sizes=(LARGE,))
+estimator = partial(Op, inputs=rollout, sizes=(), full_sizes=(LARGE,), dtypes="float32")
 td0_return = estimator("td0_return", reference=expected_td0)
 td1_return = estimator("td1_return", reference=expected_td1)
 td_lambda_return = estimator("td_lambda_return", reference=expected_td_lambda)
@@ -121,21 +121,7 @@ for variant, prefix in [("torchrl_loop", ""), ("torchrl_vectorised", "vec_")]:
     through_torchrl(gae, variant, f"{prefix}generalized_advantage_estimate", gae_arguments)
 
 
-@td0_return.cases
-def test_td0_return(case):
-    case.measure()
-
-
-@td1_return.cases
-def test_td1_return(case):
-    case.measure()
-
-
-@td_lambda_return.cases
-def test_td_lambda_return(case):
-    case.measure()
-
-
-@gae.cases
-def test_gae(case):
-    case.measure()
+test_td0_return = td0_return.test()
+test_td1_return = td1_return.test()
+test_td_lambda_return = td_lambda_return.test()
+test_gae = gae.test()

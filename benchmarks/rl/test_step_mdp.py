@@ -36,7 +36,9 @@ def check_entries(trial):
     np.testing.assert_equal(trial.call(), laid_out(layout, expected), "step_mdp kept the wrong entries")
 
 
-step_mdp = Op("step_mdp", inputs=transition, check=check_entries, sizes=(), full_sizes=LAYOUTS)
+step_mdp = Op(
+    "step_mdp", inputs=transition, check=check_entries, sizes=(), full_sizes=LAYOUTS, dtypes="float32"
+)
 
 
 def stepping(kept: set[str]):
@@ -58,6 +60,4 @@ for variant, kept in KEPT_BY_VARIANT.items():
     step_mdp.implement("torch", variant=variant, modes="eager", requires="torchrl")(stepping(kept))
 
 
-@step_mdp.cases
-def test_step_mdp(case):
-    case.measure()
+test_step_mdp = step_mdp.test()

@@ -23,6 +23,7 @@ storage_load = Op(
     tolerance=0,
     sizes=(),
     full_sizes=("100x4", "250x8"),
+    dtypes="float32",
 )
 
 
@@ -97,6 +98,4 @@ for restore in (stack_items, stack_lanes, preallocated):
     register(partial(through_tensordict, restore))
 
 
-@storage_load.cases
-def test_storage_load(case):
-    case.measure()
+test_storage_load = storage_load.test()

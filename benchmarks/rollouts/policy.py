@@ -39,6 +39,7 @@ class Policy:
             reference=reference,
             sizes=(),
             full_sizes=tuple(tasks),
+            dtypes="float32",
         )
         self.rollout = Op(
             f"{name}_rollout",
@@ -48,6 +49,7 @@ class Policy:
             full_sizes=tuple(tasks),
             host_inputs=True,
             host_output=True,
+            dtypes="float32",
         )
         self.rollout.implement("numpy", variant="random", requires=environment.requires)(self._random_rollout)
 

@@ -152,11 +152,5 @@ def _(jax, weights, compile):
     return partial(compile(forward), weights)
 
 
-@conv.alone.cases
-def test_conv_policy(case):
-    case.measure()
-
-
-@conv.rollout.cases
-def test_conv_rollout(case):
-    case.measure()
+test_conv_policy = conv.alone.test()
+test_conv_rollout = conv.rollout.test()

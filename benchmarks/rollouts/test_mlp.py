@@ -65,11 +65,5 @@ def _(torch, weights, compile):
     return compile(network.requires_grad_(False))
 
 
-@mlp.alone.cases
-def test_mlp_policy(case):
-    case.measure()
-
-
-@mlp.rollout.cases
-def test_mlp_rollout(case):
-    case.measure()
+test_mlp_policy = mlp.alone.test()
+test_mlp_rollout = mlp.rollout.test()

@@ -45,13 +45,15 @@ matvec = Op(
     tolerance=TOLERANCE,
     sizes=("32x64",),
     full_sizes=SHAPES,
+    dtypes="float32",
 )
 matmul = Op(
     "matmul",
     inputs=lambda rng, side: (uniform(rng, side, side), uniform(rng, side, side)),
     check=check_by_probes,
     sizes=(64,),
-    full_sizes=(256, 1024, 4096),  # At 8192, a call on one thread takes many seconds.
+    full_sizes=(256, 1024, 4096),
+    dtypes="float32",  # At 8192, a call on one thread takes many seconds.
 )
 
 
@@ -74,11 +76,5 @@ def _(module):
     return lambda a, b: module.numpy.matmul(a, b)
 
 
-@matvec.cases
-def test_matvec(case):
-    case.measure()
-
-
-@matmul.cases
-def test_matmul(case):
-    case.measure()
+test_matvec = matvec.test()
+test_matmul = matmul.test()

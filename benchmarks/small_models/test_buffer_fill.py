@@ -24,6 +24,7 @@ buffer_fill = Op(
     host_inputs=True,
     sizes=("scalar",),
     full_sizes=("vector",),
+    dtypes="float32",
 )
 
 
@@ -120,6 +121,4 @@ def _(jax, shape):
     return converting_once(shape, jax.numpy.array)
 
 
-@buffer_fill.cases
-def test_buffer_fill(case):
-    case.measure()
+test_buffer_fill = buffer_fill.test()

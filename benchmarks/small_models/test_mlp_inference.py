@@ -23,6 +23,7 @@ mlp_inference = Op(
     host_output=True,
     sizes=(),
     full_sizes=(BATCH, 1, 20000),
+    dtypes="float32",
 )
 
 
@@ -89,6 +90,4 @@ def _(jax, *, compile):
     return lambda parameters, x: softmax(np.asarray(logits(parameters, x)))
 
 
-@mlp_inference.cases
-def test_mlp_inference(case):
-    case.measure()
+test_mlp_inference = mlp_inference.test()

@@ -16,6 +16,7 @@ mlp_train = Op(
     check=check_training,
     sizes=(),
     full_sizes=(WIDTH, 128, 512, "10x20000", "512x2000"),
+    dtypes="float32",
 )
 
 
@@ -200,6 +201,4 @@ def _(jax, first, steps, *, compile, meter):
     return lambda x, y: train(start, x, y)
 
 
-@mlp_train.cases
-def test_mlp_train(case):
-    case.measure()
+test_mlp_train = mlp_train.test()

@@ -39,7 +39,7 @@ def torch_plain(lac):
 
 def test_the_reference_gradients_match_finite_differences(lac):
     rng, evaluate = np.random.default_rng(3), lac("reference").losses_and_gradients
-    weights, *rest = lac("test_learn").agent_and_batch(rng, 32)
+    weights, *rest = lac("test_learn").agent_and_batch(rng, 32, 8, 3, dtype="float64")
     _, gradients = evaluate(weights, *rest)
     for loss, group in enumerate(lac("problem").GROUPS):
         for index in range(len(weights))[group]:
@@ -54,7 +54,7 @@ def test_the_reference_gradients_match_finite_differences(lac):
 def test_the_flat_layout_keeps_every_weight(lac):
     flat, weights = lac("flat"), lac("problem").draw_weights(np.random.default_rng(0))
     for arrays in (weights, weights[:12]):
-        np.testing.assert_equal(flat.as_weights(flat.pack(arrays, np.concatenate)), arrays)
+        np.testing.assert_equal(flat.Layout(weights).as_weights(flat.pack(arrays, np.concatenate)), arrays)
 
 
 @pytest.mark.parametrize("way", ["torch-eager-plain", "tensorflow-eager-plain", "jax-jit-plain"])
@@ -103,8 +103,8 @@ def test_every_stage_passes_its_check(ops, way):
 
 
 def test_the_check_passes_with_lambda_beyond_its_clip(ops, lac):
-    def inputs(rng, size):
-        weights, *rest = lac("test_learn").agent_and_batch(rng, size)
+    def inputs(rng, **dims):
+        weights, *rest = lac("test_learn").agent_and_batch(rng, dtype="float32", **dims)
         return [*weights[:-1], np.array(0.5)], *rest
 
     op = dataclasses.replace(ops["lac_learn"], inputs=inputs)

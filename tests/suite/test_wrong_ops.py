@@ -16,7 +16,7 @@ def normal(rng, shape):
         (lambda rng, mu, std: mu + std**2 * normal(rng, mu.shape), "wrong variance"),
         (lambda rng, mu, std: mu + std * 12**0.5 * (rng.random(mu.shape, np.float32) - 0.5), "not normal"),
         (lambda rng, mu, std: mu + std * normal(np.random.default_rng(5), mu.shape), "from call to call"),
-        (lambda rng, mu, std: mu + std * normal(rng, (len(mu), 1)), "across actions"),
+        (lambda rng, mu, std: mu + std * normal(rng, (len(mu), 1)), "along axis 1"),
     ],
 )
 def test_a_wrong_sampler_fails(suite, prepared, draw, message, size):
@@ -29,7 +29,7 @@ def test_a_wrong_sampler_fails(suite, prepared, draw, message, size):
 
 def test_noise_shared_by_the_batch_fails(suite, prepared):
     rng = np.random.default_rng(1)
-    with pytest.raises(AssertionError, match="across the batch"):
+    with pytest.raises(AssertionError, match="along axis 0"):
         prepared(suite("test_sampling").sample, factory=lambda np: lambda mu, std: mu + std * normal(rng, 3))
 
 

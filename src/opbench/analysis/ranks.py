@@ -23,6 +23,9 @@ class Ratio:
     high: float | None
 
 
+_LEADING = Ratio(1.0, 1.0, 1.0)
+
+
 def ratio_between(times: Times, others: Times) -> Ratio | None:
     """Over the processes that measured both. A single process gives no interval."""
     paired = log_ratios(times, others)
@@ -44,7 +47,7 @@ def ratios_to_fastest(times: Mapping[Name, Times]) -> tuple[float, dict[Name, Ra
         name: Ratio(max(each.ratio, 1), each.low, each.high and max(each.high, 1))
         for name, each in against(fastest).items()
     }
-    ratios[fastest] = Ratio(1.0, 1.0, 1.0)
+    ratios[fastest] = _LEADING
     return statistics.median(filter(None, times[fastest])), ratios
 
 
@@ -75,7 +78,11 @@ def rank(
 ) -> None:
     """Fills in `cases` with what the race showed of them, per call or per `unit`."""
     times = {each: own for each in cases if any(own := times_of(race, each, each if unit else None))}
-    fastest, ratios = ratios_to_fastest(times) if times else (0.0, {})
+    competing = {each: own for each, own in times.items() if not cases[each].bound}
+    fastest, ratios = ratios_to_fastest(competing) if competing else (0.0, {})
+    if leader := next((each for each, ratio in ratios.items() if ratio == _LEADING), None):
+        bounds = {each: ratio_between(times[each], times[leader]) for each in times.keys() - competing}
+        ratios |= {each: ratio for each, ratio in bounds.items() if ratio}
     for entrant, case in cases.items():
         if failure := race.failures.get(entrant):
             case.reason, case.output = failure.reason, failure.output

@@ -30,14 +30,27 @@ def sizes_of(cases: Iterable[RankedCase]) -> list[int | str]:
     return in_size_order(case.size for case in cases)
 
 
+def sweeps(cases: Iterable[RankedCase]) -> list[list[RankedCase]]:
+    """The competing cases of each op and setting, at all sizes."""
+    by_op = grouped((case for case in cases if not case.bound), lambda case: case.op)
+    return [sweep for of_op in by_op.values() for sweep in grouped(of_op, lambda case: case.setting).values()]
+
+
 def races(cases: Sequence[RankedCase]) -> list[list[RankedCase]]:
-    """The cases of each op, size and device, fastest first."""
+    """The competing cases of each op, setting, size and device, fastest first."""
     return [
         sorted(race, key=time_of)
-        for of_op in grouped(cases, lambda case: case.op).values()
-        for size in sizes_of(of_op)
-        for race in grouped((case for case in of_op if case.size == size), lambda case: case.device).values()
+        for sweep in sweeps(cases)
+        for size in sizes_of(sweep)
+        for race in grouped((case for case in sweep if case.size == size), lambda case: case.device).values()
     ]
+
+
+def bounds_of(race: Sequence[RankedCase], cases: Iterable[RankedCase]) -> list[RankedCase]:
+    def heat(case: RankedCase) -> tuple[object, ...]:
+        return case.op, case.setting, case.size, case.device
+
+    return [case for case in cases if case.bound and heat(case) == heat(race[0])]
 
 
 def beats(case: RankedCase, other: RankedCase) -> bool:

@@ -1,7 +1,8 @@
 """Declare an op, check it, warm it, and hand over a callable that is safe to time."""
 
+from opbench.cases.case import Case
 from opbench.cases.checks import CheckFailed
-from opbench.cases.op import Case, Op
+from opbench.cases.op import Op
 from opbench.cases.prepare import Prepared, prepare
 from opbench.cases.trial import Trial
 

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from opbench import frameworks
+from opbench.cases.dtypes import HALF_TOLERANCES
 from opbench.frameworks.base import Array, dtype_name
 from opbench.frameworks.trees import attributes, fields
-
-# Half precision holds two or three digits.
-_HALF_TOLERANCES = {"float16": 1e-2, "bfloat16": 3e-2}
 
 
 class CheckFailed(AssertionError):
@@ -51,7 +49,7 @@ def parts_of(value: Any) -> Any:
 
 
 def least_tolerance(value: Any) -> float:
-    return _HALF_TOLERANCES.get(dtype_name(value), 0) if frameworks.owner_of(value) else 0
+    return HALF_TOLERANCES.get(dtype_name(value), 0) if frameworks.owner_of(value) else 0
 
 
 def to_host(value: Any) -> Array:

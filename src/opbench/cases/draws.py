@@ -13,8 +13,8 @@ _MOST_STANDARD_ERRORS = 6
 _WITHIN_ONE = math.erf(math.sqrt(0.5))
 
 
-def check_standard_normal(draws: Array) -> None:
-    """The first axis runs over calls. Raises CheckFailed."""
+def check_standard_normal(draws: Array, bias: float = 0) -> None:
+    """The first axis runs over calls. `bias` is what rounding may add to a mean. Raises CheckFailed."""
     # For right draws, the terms of each fault have mean 0 and variance 1.
     faults = [
         ("have the wrong mean", draws),
@@ -26,7 +26,9 @@ def check_standard_normal(draws: Array) -> None:
         where = f"along axis {axis - 1}" if axis else "from call to call"
         faults.append((f"repeat {where}", along[1:] * along[:-1]))
     found = [
-        fault for fault, terms in faults if not abs(terms.sum()) <= _MOST_STANDARD_ERRORS * terms.size**0.5
+        fault
+        for fault, terms in faults
+        if not abs(terms.sum()) <= _MOST_STANDARD_ERRORS * terms.size**0.5 + bias * terms.size
     ]
     if found or not draws.size:
         raise CheckFailed(f"the draws {', and '.join(found) or 'are empty'}")

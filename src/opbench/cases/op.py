@@ -7,20 +7,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from opbench import frameworks
+from opbench.cases.axes import Asked, Axes, Size, all_changes, asked_sizes, resized
+from opbench.cases.case import Case, Implementation
 from opbench.errors import UsageError
 
 if TYPE_CHECKING:
     from opbench.cases.trial import Trial
 
-Size = int | str
-_FLOAT_DTYPES = ("float32", "float64", "float16", "bfloat16")
+_UNSET: Any = object()
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True)
-class Implementation:
-    factory: Callable[..., Any]
-    requires: tuple[str, ...]
 
 
 @dataclass(eq=False, repr=False)
@@ -29,18 +24,26 @@ class Op:
 
     name: str
     _: KW_ONLY
-    inputs: Callable[[np.random.Generator, Any], Sequence[Any]]
-    """Draws the arguments for a size: arrays, or lists and dicts of them. Floats become float32."""
+    inputs: Callable[..., Sequence[Any]]
+    """Draws arrays, or lists and dicts of them, from `rng` and either the size or each axis by name."""
     reference: Callable[..., Any] | None = None
     """The expected output, from the inputs widened to float64."""
     check: Callable[["Trial"], None] | None = None
     """Replaces `reference` for a random or stateful op. Raises AssertionError on a wrong result."""
     tolerance: float = 1e-5
-    sizes: Sequence[Size] = (256,)
+    axes: Axes = field(default_factory=dict)
+    """Each dimension's default, then the values that the full tier adds. The first axis is the size."""
+    sizes: Sequence[Size] = _UNSET
     full_sizes: Sequence[Size] = ()
     """The sizes that the full tier adds."""
+    labels: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """The dimensions that a label among the sizes fixes."""
+    dtypes: str | Sequence[str] = frameworks.DTYPES
+    """Those that its inputs may be rounded to."""
     stages: Mapping[str, "Op"] = field(default_factory=dict)
     """Ever longer prefixes of this op, by the label of what each adds."""
+    bounds: Mapping[str, "Op"] = field(default_factory=dict)
+    """Work that no implementation can do without, by label. A ranking shows it beside them."""
     output_dtype: Any = "float32"
     """Of the output's floats. `float`, `int` or `bool` allows such Python numbers. A tuple allows several."""
     host_inputs: bool = False
@@ -55,7 +58,13 @@ class Op:
     def __post_init__(self) -> None:
         if (self.reference is None) == (self.check is None):
             raise UsageError(f"op {self.name} needs exactly one of reference= and check=")
-        self._expect("output dtype", self.output_kinds - {float, int, bool}, _FLOAT_DTYPES)
+        self._expect("output dtype", self.output_kinds - {float, int, bool}, frameworks.DTYPES)
+        self.dtypes = _names(self.dtypes)
+        self._expect("dtype", self.dtypes, frameworks.DTYPES)
+        self._check_axes()
+        if self.sizes is _UNSET:
+            first = self._checked(next(iter(self.axes.values()), [256]))
+            self.sizes, self.full_sizes = first[:1], (*first[1:], *self._checked(self.full_sizes))
         self.sizes, self.full_sizes = self._checked(self.sizes), self._checked(self.full_sizes)
 
     def __repr__(self) -> str:
@@ -107,11 +116,56 @@ class Op:
         test.opbench_op = self  # type: ignore[attr-defined]
         return test
 
-    def list_cases(self, sizes: Iterable[Size] | None = None, *, full: bool = False) -> list["Case"]:
+    def test(self) -> Callable[..., None]:
+        """The usual pytest test, which measures each case: `test_relu = relu.test()`."""
+
+        def test(case: Any) -> None:
+            __tracebackhide__ = True
+            case.measure()
+
+        return self.cases(test)
+
+    def list_cases(
+        self,
+        sizes: Iterable[Size] | None = None,
+        *,
+        full: bool = False,
+        dims: Asked | None = None,
+        dtype: str = frameworks.DEFAULT_DTYPE,
+    ) -> list[Case]:
         """The cases at some sizes, by default the tier's, whether or not they can run here."""
+        dims = dims or {}
         if sizes is None:
-            sizes = [*self.sizes, *self.full_sizes] if full else self.sizes
-        return [Case(self, *key, size) for size in dict.fromkeys(sizes) for key in self.implementations]
+            tier = [*self.sizes, *self.full_sizes] if full else self.sizes
+            sizes = resized(tier, asked_sizes(self.axes, dims))
+        # A label stands beside the first axis's numbers, and is not swept over them.
+        axes = {
+            name: values[: None if place else 1] for place, (name, values) in enumerate(self.axes.items())
+        }
+        return [
+            Case(self, *key, size, changes, dtype)
+            for size in dict.fromkeys(sizes)
+            for changes in all_changes(axes, dims, self.fixed_by(size), full)
+            for key in self.implementations
+        ]
+
+    def fixed_by(self, size: Size) -> dict[str, int]:
+        """The axes whose values a size gives."""
+        if isinstance(size, str):
+            return dict(self.labels.get(size, {}))
+        return dict(zip(self.axes, [size], strict=False))
+
+    def _check_axes(self) -> None:
+        for place, (name, values) in enumerate(self.axes.items()):
+            listed = list(values) if isinstance(values, Iterable) else []
+            numbers = listed[1:] if place and listed and listed[0] is None else listed
+            are_sizes = all(isinstance(each, int | np.integer) and each > 0 for each in numbers)
+            if not (listed and are_sizes and str(name).isidentifier()):
+                raise UsageError(
+                    f"op {self.name}: the axis {name!r}: {values!r} is not a name with a list of positive "
+                    'integers, such as "batch": [256, 4096]'
+                )
+        self.axes = {name: [each and int(each) for each in values] for name, values in self.axes.items()}
 
     def _checked(self, sizes: Iterable[Any]) -> tuple[Size, ...]:
         listed = list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else None
@@ -126,35 +180,6 @@ class Op:
         for name in names:
             if name not in known:
                 raise UsageError(f"op {self.name}: there is no {kind} {name!r}; use {', '.join(known)}")
-
-
-@dataclass(frozen=True)
-class Case:
-    op: Op
-    framework: str
-    device: str
-    mode: str
-    variant: str
-    size: Size
-
-    @property
-    def id(self) -> str:
-        return f"{self.framework}-{self.device}-{self.mode}-{self.variant}-{self.size}"
-
-    @property
-    def implementation(self) -> Implementation:
-        return self.op.implementations[self.framework, self.device, self.mode, self.variant]
-
-    def obstacle(self) -> frameworks.Obstacle | None:
-        """Why the case cannot run here, or None. Imports its framework, unless the answer is evident."""
-        return self.evident_obstacle() or frameworks.obstacle(
-            self.framework, self.device, self.implementation.requires
-        )
-
-    def evident_obstacle(self) -> frameworks.Obstacle | None:
-        """The part of `obstacle` that shows without importing anything."""
-        found = frameworks.evident_obstacle(self.framework, self.device, self.implementation.requires)
-        return found or frameworks.mode_obstacle(self.mode)
 
 
 def _name_of_dtype(dtype: Any) -> str:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from opbench import frameworks
+from opbench.cases.bench import Bench
+from opbench.cases.case import Case
 from opbench.cases.meter import Meter
-from opbench.cases.op import Case
 from opbench.cases.reference import ReferenceCheck
-from opbench.cases.trial import Bench, Trial
+from opbench.cases.trial import Trial
 from opbench.errors import UsageError
 from opbench.frameworks.base import Call
 from opbench.frameworks.threads import set_thread_environment
@@ -47,6 +48,7 @@ def prepare(case: Case, threads: int = 1) -> Prepared:
         raise UsageError(obstacle.reason)
     framework = frameworks.load(case.framework, threads)
     with ExitStack() as cleanup:
+        cleanup.enter_context(framework.allowing(case.dtype))
         bench = Bench(case, framework, frameworks.load("numpy", threads), cleanup)
         reference = ReferenceCheck(bench, case.op.reference) if case.op.reference else None
         rough_seconds = _check_and_warm(bench, reference)
@@ -74,6 +76,8 @@ def _extra_info(bench: Bench) -> dict[str, Any]:
         "mode": case.mode,
         "variant": case.variant,
         "size": case.size,
+        "dims": case.dims,
+        "dtype": case.dtype,
         "first_call": bench.first_call,
         **bench.framework.describe(case.device),
     }

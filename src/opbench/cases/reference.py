@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from opbench.cases.bench import Bench
 from opbench.cases.checks import CheckFailed, compare, least_tolerance
+from opbench.cases.dtypes import tolerance_in
 from opbench.cases.snapshot import Snapshot
-from opbench.cases.trial import Bench, Trial
+from opbench.cases.trial import Trial
 from opbench.errors import UsageError
 from opbench.frameworks.trees import leaves
 
@@ -60,7 +62,8 @@ class ReferenceCheck:
                 "it changes its arguments, so later calls would time other work: "
                 "leave them as they are, or declare the op with fresh_inputs=True"
             )
-        tolerance = max([self._op.tolerance, *map(least_tolerance, leaves(self._bench.output))])
+        allowed = tolerance_in(self._bench.case.dtype, self._op.tolerance)
+        tolerance = max([allowed, *map(least_tolerance, leaves(self._bench.output))])
         compare(actual, expected, tolerance, where)
         if _has_floats(actual) != _has_floats(expected):
             raise CheckFailed("the output and the reference differ in dtype: only one of them has floats")

@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from opbench.cli.common import seconds
-from opbench.frameworks import ALL_MODES, DEVICES, MODES
+from opbench.cases.axes import read_dim
+from opbench.cli.common import seconds, typed
+from opbench.frameworks import ALL_MODES, DEFAULT_DTYPE, DEVICES, DTYPES, MODES
 from opbench.jobs.rank import DEFAULT_TIMEOUT
 
 _OPTIONS = [
@@ -22,6 +23,17 @@ _OPTIONS = [
         metavar="SIZE",
         multiple=True,
         help="A positive integer, a declared label, or `all` for the declared sweep. Repeatable.",
+    ),
+    click.option(
+        "--dim",
+        "dims",
+        type=typed(read_dim),
+        metavar="NAME=N",
+        multiple=True,
+        help="Set a dimension: batch, obs, act, hidden, or one of your own ops'. Repeatable.",
+    ),
+    click.option(
+        "--dtype", type=click.Choice(DTYPES), default=DEFAULT_DTYPE, help="Of the inputs. Default: float32."
     ),
     click.option(
         "--threads",

@@ -22,6 +22,7 @@ from opbench.jobs.running import run_job
 def command(json_path: Path | None, timeout: float, budget: float | None, **selected: Any) -> int:
     """Rank every framework, mode and variant of some ops.
 
-    The ops are those of ./benchmarks, or else the shipped suite. Without OP, all of them run.
+    OP is looked for in ./benchmarks, then in the shipped suite. Without OP, all of your own ops run,
+    or else all that are shipped.
     """
     return measure_and_deliver(partial(run_job, Rank(Selection(**selected), timeout, budget)), json_path)

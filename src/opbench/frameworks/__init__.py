@@ -27,8 +27,10 @@ MODES = {
 """Each framework's modes. Its adapter is the module of this package that has its name."""
 ALL_MODES = tuple(dict.fromkeys(mode for modes in MODES.values() for mode in modes))
 DEVICES = ("cpu", "gpu")
+DEFAULT_DTYPE = "float32"
+DTYPES = (DEFAULT_DTYPE, "float64", "bfloat16", "float16")
+HOST_ONLY = ("numpy", "autograd")
 
-_HOST_ONLY = ("numpy", "autograd")
 _EXTRAS = {
     "torch": "torch",
     "tensorflow": "tensorflow",
@@ -60,7 +62,7 @@ class Obstacle(NamedTuple):
 
 def supports(framework: str, device: str, mode: str) -> bool:
     """Whether the combination exists on any machine."""
-    return framework not in _HOST_ONLY if device == "gpu" else mode != "cudagraph"
+    return framework not in HOST_ONLY if device == "gpu" else mode != "cudagraph"
 
 
 def evident_obstacle(framework: str, device: str = "cpu", requires: Iterable[str] = ()) -> Obstacle | None:

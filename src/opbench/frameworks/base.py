@@ -51,6 +51,13 @@ class Framework(ABC):
     def native_device(self, device: str) -> Any:
         return device
 
+    def native_dtype(self, dtype: str) -> Any:
+        return np.dtype(dtype)
+
+    def allowing(self, dtype: str) -> AbstractContextManager[Any]:
+        """Whatever setting a dtype needs, for as long as a case lives."""
+        return nullcontext()
+
     def scope(self, device: str) -> AbstractContextManager[Any]:
         """Where the weights and keys that a factory creates go."""
         return nullcontext()
@@ -63,8 +70,8 @@ class Framework(ABC):
     def owns(self, value: object) -> bool: ...
 
     @abstractmethod
-    def place(self, array: Array, device: str) -> Any:
-        """A finished copy on the device."""
+    def place(self, array: Array, device: str, dtype: str | None = None) -> Any:
+        """A finished copy on the device, by default of the array's own dtype."""
 
     @abstractmethod
     def overwrite(self, tensor: Any, array: Array) -> bool:
@@ -118,8 +125,9 @@ def dtype_name(tensor: Any) -> str:
     return str(getattr(tensor.dtype, "name", tensor.dtype)).removeprefix("torch.")
 
 
-def aligned_copy(array: Array) -> Array:
+def aligned_copy(array: Array, dtype: Any = None) -> Array:
     """A copy that starts on a cache line. Otherwise the allocator's luck would choose the SIMD path."""
+    array = np.asarray(array, dtype)
     buffer = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
     start = -buffer.ctypes.data % _ALIGNMENT
     copy: Array = np.ndarray(array.shape, array.dtype, buffer, start)

@@ -1,8 +1,8 @@
 """JAX: asynchronous on every device, the CPU included."""
 
 import os
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import jax
@@ -16,6 +16,7 @@ from opbench.frameworks.trees import leaves
 class Adapter(Framework):
     module = jax
     immutable = True
+    _cases_in_float64 = 0
 
     def limit_threads(self, threads: int) -> None:
         set_thread_environment(threads)
@@ -45,6 +46,25 @@ class Adapter(Framework):
     def native_device(self, device: str) -> Any:
         return jax.devices(device)[0]
 
+    def native_dtype(self, dtype: str) -> Any:
+        return jax.numpy.dtype(dtype)
+
+    @contextmanager
+    def allowing(self, dtype: str) -> Iterator[None]:
+        """Without x64, JAX silently computes in float32. A scope in each call would be timed."""
+        is_needed = dtype == "float64" and (self._cases_in_float64 > 0 or not jax.config.jax_enable_x64)
+        self._count_float64(is_needed)
+        try:
+            yield
+        finally:
+            self._count_float64(-is_needed)
+
+    def _count_float64(self, change: int) -> None:
+        """A ranking has many cases open, and closes them in any order."""
+        if change:
+            self._cases_in_float64 += change
+            jax.config.update("jax_enable_x64", self._cases_in_float64 > 0)
+
     def scope(self, device: str) -> AbstractContextManager[Any]:
         scope: AbstractContextManager[Any] = jax.default_device(self.native_device(device))
         return scope
@@ -64,8 +84,9 @@ class Adapter(Framework):
     def owns(self, value: object) -> bool:
         return isinstance(value, jax.Array)
 
-    def place(self, array: Array, device: str) -> Any:
-        return jax.device_put(aligned_copy(array), self.native_device(device)).block_until_ready()
+    def place(self, array: Array, device: str, dtype: str | None = None) -> Any:
+        copy = aligned_copy(array, dtype and self.native_dtype(dtype))
+        return jax.device_put(copy, self.native_device(device)).block_until_ready()
 
     def overwrite(self, tensor: Any, array: Array) -> bool:
         return False

@@ -27,8 +27,8 @@ class Adapter(Framework):
     def owns(self, value: object) -> bool:
         return isinstance(value, np.ndarray | np.generic)
 
-    def place(self, array: Array, device: str) -> Array:
-        return aligned_copy(array)
+    def place(self, array: Array, device: str, dtype: str | None = None) -> Array:
+        return aligned_copy(array, dtype)
 
     def overwrite(self, tensor: Array, array: Array) -> bool:
         tensor[...] = array

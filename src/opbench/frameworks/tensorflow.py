@@ -48,6 +48,9 @@ class Adapter(Framework):
     def native_device(self, device: str) -> str:
         return f"/{device.upper()}:0"
 
+    def native_dtype(self, dtype: str) -> Any:
+        return tf.as_dtype(dtype)
+
     def scope(self, device: str) -> AbstractContextManager[Any]:
         scope: AbstractContextManager[Any] = tf.device(self.native_device(device))
         return scope
@@ -67,15 +70,15 @@ class Adapter(Framework):
         # Keras 3 variables are not tf.Variables, but convert like them.
         return isinstance(value, tf.Tensor | tf.Variable) or hasattr(type(value), "__tf_tensor__")
 
-    def place(self, array: Array, device: str) -> Any:
+    def place(self, array: Array, device: str, dtype: str | None = None) -> Any:
         with self.scope(device):
-            tensor = tf.identity(aligned_copy(array))
+            tensor = tf.identity(aligned_copy(array, dtype and self.native_dtype(dtype).as_numpy_dtype))
         if device == "gpu":
             tf.test.experimental.sync_devices()
         return tensor
 
     def overwrite(self, tensor: Any, array: Array) -> bool:
-        if self.device_of(tensor) != "cpu":
+        if self.device_of(tensor) != "cpu" or tensor.dtype == tf.bfloat16:
             return False
         # Tensors are immutable only by convention, and their buffer is exposed read-only.
         ctypes.memmove(self.fetch(tensor).ctypes.data, array.tobytes(), array.nbytes)

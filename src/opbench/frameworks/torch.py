@@ -37,11 +37,15 @@ class Adapter(Framework):
     def native_device(self, device: str) -> Any:
         return torch.device("cuda" if device == "gpu" else "cpu")
 
+    def native_dtype(self, dtype: str) -> Any:
+        return getattr(torch, dtype)
+
     def owns(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)
 
-    def place(self, array: Array, device: str) -> Any:
-        return torch.from_numpy(aligned_copy(array)).to(self.native_device(device), copy=True)
+    def place(self, array: Array, device: str, dtype: str | None = None) -> Any:
+        tensor = torch.from_numpy(aligned_copy(array))
+        return tensor.to(self.native_device(device), dtype and self.native_dtype(dtype), copy=True)
 
     def overwrite(self, tensor: Any, array: Array) -> bool:
         tensor.data.copy_(torch.from_numpy(aligned_copy(array)))

@@ -11,7 +11,7 @@ from opbench.analysis.ranks import times_of
 from opbench.engine.heat import Probe
 from opbench.engine.op_worker.messages import Key, Selection
 from opbench.jobs.rank import DEFAULT_TIMEOUT, Rank, entrant_of
-from opbench.reports.cases import case_name
+from opbench.reports.cases import case_name, in_setting
 from opbench.results.observations import Failure, Race
 from opbench.results.profiles import Examination, Profile
 from opbench.results.rankings import RankedCase, Ranking
@@ -81,7 +81,7 @@ class Explain(Rank):
         cases = [(race, *each) for race in self.races for each in self.cases_of(race).items()]
         for pid, (race, key, case) in enumerate(cases, 1):
             if case.profile:
-                title = f"{case_name(case)}, size {case.size}, {case.device}"
+                title = f"{case_name(case)}, size {case.size}, {case.device}{in_setting(case)}"
                 events.append({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": title}})
                 # Perfetto takes a thread's id to be unique across processes.
                 own = _probed(race, key)["trace"]

@@ -7,36 +7,42 @@ from opbench.frameworks import MODES, supports
 from opbench.jobs.rank import SIDE, ask_about_ops, op_launcher
 from opbench.reports.model import Cell, Column, Document, Line, Section, Table
 
+_COLUMNS = [Column(title) for title in ["Op", "Variant", "Frameworks", "Sizes", "Dimensions"]]
+_LEGEND = [("Sizes", "after the +, those that `--size all` adds"), ("Dimensions", "what `--dim` can set")]
+
 
 def list_ops() -> Document:
     with scratch_folder() as scratch, fresh_replicates([op_launcher(Selection(), scratch)], 1) as [replicate]:
         listing = ask_about_ops(replicate[SIDE], "listing", Listing)
-    ops = Table(
-        "Ops: variants, frameworks, and sizes (+ those that `--size all` adds)",
-        [Column("Op"), Column("Variant"), Column("Frameworks"), Column("Sizes")],
-        [line for op in listing.ops for line in _op_lines(op)],
-    )
+    shelves = [
+        Table(
+            f"Ops from {source.partition(',')[0]}", _COLUMNS, [line for op in ops for line in _op_lines(op)]
+        )
+        for source, ops in listing.shelves.items()
+    ]
     support = Table(
         "Frameworks and devices on this machine",
         [Column(title) for title in ["Framework", "Version", "Device", "Status", "Modes"]],
         [_support_line(each) for each in listing.support],
     )
-    count = len(listing.ops)
-    headline = f"{count} op{'s' * (count != 1)} from {listing.source}."
-    return Document(headline, [Section(None, [ops, support])], ops, listing.notes)
+    counts = [
+        f"{len(ops)} op{'s' * (len(ops) != 1)} from {source}" for source, ops in listing.shelves.items()
+    ]
+    every_op = Table("Ops", _COLUMNS, [line for shelf in shelves for line in shelf.lines])
+    sections = [Section(None, [*shelves, support])]
+    return Document(
+        headline=". ".join(counts) + ".", sections=sections, data=every_op, notes=listing.notes, facts=_LEGEND
+    )
 
 
 def _op_lines(op: OpSummary) -> list[Line]:
     sweep = f"(+ {' '.join(map(str, op.full_sizes))})" if op.full_sizes else ""
     sizes = " ".join([*map(str, op.sizes), sweep]).strip()
+    dims = " ".join(f"{name}={default}" if default else name for name, default in op.dims.items())
     variants = list(op.variants.items()) or [("none", [])]
-    return [
-        Line(
-            [Cell("" if row else op.name), Cell(variant), Cell(" ".join(names)), Cell("" if row else sizes)],
-            op.needs if row == len(variants) - 1 else [],
-        )
-        for row, (variant, names) in enumerate(variants)
-    ]
+    rows = [["", variant, " ".join(names), "", ""] for variant, names in variants]
+    rows[0][0], rows[0][3:] = op.name, [sizes, dims]
+    return [Line([*map(Cell, row)], op.needs if row is rows[-1] else []) for row in rows]
 
 
 def _support_line(support: Support) -> Line:

@@ -62,7 +62,7 @@ class Rank:
     ) -> None:
         self.races: dict[Race, list[Key]] = {}
         self._selection, self._timeout = selection, timeout
-        self._lineup = Lineup(races=[], skipped={}, notes=[], complete=True)
+        self._lineup = Lineup(races=[], dims=[], skipped={}, notes=[], complete=True)
         self._started = time.monotonic()
         self._timing_ends = self.deadline = self._started + budget if budget else None
         self._load_meter: LoadMeter | None = None
@@ -114,8 +114,8 @@ class Rank:
         cases = [case for race in self.races for case in self.cases_of(race).values()]
         facts = [own[0] for race in self.races for own in race.facts.values()]
         skips = self._late_skips()
-        missing = sum(key.stage is None for keys in self.races.values() for key in keys)
-        missing -= skips.total() + len(cases)
+        listed = sum(not case.bound for case in cases)
+        missing = sum(key.competes for keys in self.races.values() for key in keys) - skips.total() - listed
         busy = (
             min(self._loads, key=lambda load: load.free).warning(self._selection.threads)
             if self._loads
@@ -129,23 +129,24 @@ class Rank:
             threads=self._selection.threads,
             versions={each["framework"]: each["version"] for each in facts},
             busy=bool(busy),
-            notes=[*self._notes(skips, len(cases), missing), *filter(None, [busy])],
+            notes=[*self._notes(skips, listed, missing), *filter(None, [busy])],
         )
 
     def cases_of(self, race: Race) -> dict[Key, RankedCase]:
-        """Those that were timed or failed, by device and then fastest first."""
+        """Those that were timed or failed, by device and then fastest first, before the bounds."""
         keys = [key for key in self.races[race] if key.stage is None and not _skip_reason(race, key)]
         ranked: dict[Key, RankedCase] = {}
         unit = shared_unit(race, map(entrant_of, keys))
+        dims = self._lineup.dims[list(self.races).index(race)]
         for device in dict.fromkeys(key.device for key in keys):
-            cases = {key: _without_numbers(key) for key in keys if key.device == device}
+            cases = {key: _without_numbers(key, dims) for key in keys if key.device == device}
             floors = {entrant_of(key): entrant_of(key.floor) for key in cases}
             rank(race, {entrant_of(key): case for key, case in cases.items()}, floors, unit)
-            ranked |= dict(sorted(cases.items(), key=lambda each: time_of(each[1])))
+            ranked |= _in_order(cases)
         return {key: case for key, case in ranked.items() if case.seconds or case.reason}
 
     def _late_skips(self) -> Counter[str]:
-        cases = [(race, key) for race, keys in self.races.items() for key in keys if key.stage is None]
+        cases = [(race, key) for race, keys in self.races.items() for key in keys if key.competes]
         return Counter(reason for case in cases if (reason := _skip_reason(*case)))
 
     def _notes(self, late_skips: Counter[str], listed: int, missing: int) -> Iterator[str]:
@@ -163,6 +164,14 @@ def _skip_reason(race: Race, key: Key) -> str | None:
     return failure.reason if failure and failure.outcome == "skipped" else None
 
 
-def _without_numbers(key: Key) -> RankedCase:
+def _in_order(cases: dict[Key, RankedCase]) -> dict[Key, RankedCase]:
+    """Of the ways to do a bound's work, only the fastest is a bound. Any that failed is kept."""
+    keys = sorted(cases, key=lambda key: (cases[key].bound, time_of(cases[key])))
+    fastest = {key.bound: key for key in reversed(keys)}
+    return {key: cases[key] for key in keys if key.competes or key is fastest[key.bound] or cases[key].reason}
+
+
+def _without_numbers(key: Key, dims: dict[str, int]) -> RankedCase:
     numbers = dict.fromkeys(["first_call", "seconds", "ratio", "low", "high"])
-    return msgspec.convert(msgspec.structs.asdict(key) | numbers, RankedCase)
+    names = {"variant": key.bound or key.variant, "dims": dims, "bound": key.bound is not None}
+    return msgspec.convert(msgspec.structs.asdict(key) | names | numbers, RankedCase)

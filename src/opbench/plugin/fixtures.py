@@ -48,11 +48,11 @@ def measure(request: pytest.FixtureRequest, _opbench_benchmark: Any) -> Callable
 
 
 class CaseFixture:
-    """One case of an op, with its `framework`, `device`, `mode`, `variant` and `size`."""
+    """One case of an op, with its `framework`, `device`, `mode`, `variant`, `size`, `dims` and `dtype`."""
 
     def __init__(self, case: "Case", benchmark: Any, threads: int) -> None:
         self.framework, self.device, self.mode = case.framework, case.device, case.mode
-        self.variant, self.size = case.variant, case.size
+        self.variant, self.size, self.dims, self.dtype = case.variant, case.size, case.dims, case.dtype
         self._case, self._benchmark, self._threads = case, benchmark, threads
 
     def measure(self) -> None:
@@ -65,7 +65,7 @@ class CaseFixture:
         with closing(prepare(self._case, self._threads)) as prepared:
             meter = prepared.meter
             per_unit = f", per {meter.unit}" if meter.unit else ""
-            benchmark.group = benchmark.group or f"{self._case.op.name} {self.size}{per_unit}"
+            benchmark.group = benchmark.group or f"{self._case.op.name} {self._case.workload}{per_unit}"
             benchmark.extra_info.update(prepared.extra_info)
             self._time(prepared, preparing_seconds=time.perf_counter() - start)
             phases = meter.shares()

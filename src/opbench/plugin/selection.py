@@ -1,7 +1,7 @@
 """The options that choose cases, and one test for each case."""
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -9,6 +9,11 @@ from opbench import frameworks
 from opbench.errors import UsageError
 from opbench.frameworks.threads import set_thread_environment
 
+if TYPE_CHECKING:
+    from opbench.cases import Case, Op
+
+OPS = pytest.StashKey[list["Op"]]()
+"""Those that were collected, whether or not they were then selected."""
 _AXES = {"framework": tuple(frameworks.MODES), "device": frameworks.DEVICES, "mode": frameworks.ALL_MODES}
 
 
@@ -16,6 +21,15 @@ def _thread_count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of threads, such as 1 or 4")
     return int(text)
+
+
+def _dim(text: str) -> tuple[str, int]:
+    from opbench.cases.axes import read_dim  # imports NumPy
+
+    try:
+        return read_dim(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -31,6 +45,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--opbench-threads", type=_thread_count, metavar="N", help="Threads in every framework. Default: 1."
     )
     group.addoption("--opbench-full", action="store_true", help="Add size sweeps and long workloads.")
+    group.addoption(
+        "--opbench-dim", type=_dim, action="append", metavar="NAME=N", help="Set a dimension. Repeatable."
+    )
+    group.addoption("--opbench-dtype", choices=frameworks.DTYPES, help="Of the inputs. Default: float32.")
 
 
 def thread_count(config: pytest.Config) -> int:
@@ -39,6 +57,17 @@ def thread_count(config: pytest.Config) -> int:
 
 def asked_for(config: pytest.Config) -> dict[str, list[str]]:
     return {axis: config.getoption(f"opbench_{axis}") or [] for axis in _AXES}
+
+
+def asked_dims(config: pytest.Config) -> dict[str, list[int]]:
+    from opbench.cases.axes import by_axis
+
+    return by_axis(config.getoption("opbench_dim") or [])
+
+
+def cases_of(op: "Op", config: pytest.Config) -> list["Case"]:
+    dtype = config.getoption("opbench_dtype") or frameworks.DEFAULT_DTYPE
+    return op.list_cases(full=config.getoption("opbench_full"), dims=asked_dims(config), dtype=dtype)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -59,7 +88,8 @@ def use_suite_hooks(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if op := op_of(metafunc.function):
         use_suite_hooks(metafunc.config)
-        cases = op.list_cases(full=metafunc.config.getoption("opbench_full"))
+        metafunc.config.stash.setdefault(OPS, []).append(op)
+        cases = cases_of(op, metafunc.config)
         # Ids, not objects: pytest-benchmark saves parameters, and an object's repr holds its address.
         metafunc.parametrize("case", [case.id for case in cases], indirect=True)
 

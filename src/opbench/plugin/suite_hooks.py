@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Generator
+from functools import cache
 
 import pytest
 
+from opbench.errors import UsageError
 from opbench.plugin.fixtures import BENCHMARK, CASE
-from opbench.plugin.selection import asked_for, op_of
+from opbench.plugin.selection import OPS, asked_dims, asked_for, cases_of, op_of
 
 _LEFT_OUT = pytest.StashKey[int]()
 
@@ -15,22 +17,36 @@ _LEFT_OUT = pytest.StashKey[int]()
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     getattr(config, "workeroutput", {})["uses_opbench"] = True
     asked = asked_for(config)
+    cases_by_id = cache(lambda op: {case.id: case for case in cases_of(op, config)})
     kept: list[pytest.Item] = []
     dropped: list[pytest.Item] = []
     for item in items:
         is_wanted = True
         if isinstance(item, pytest.Function) and (op := op_of(item.function)):
-            cases = {case.id: case for case in op.list_cases(full=True)}
-            if case := cases.get(str(item.callspec.params["case"])):
+            if case := cases_by_id(op).get(str(item.callspec.params["case"])):
                 item.stash[CASE] = case
                 is_wanted = all(not names or getattr(case, axis) in names for axis, names in asked.items())
-            elif cases:  # pytest's placeholder for a test without parameters
+            elif op.list_cases(full=True):  # pytest's placeholder for a test without parameters
                 config.stash[_LEFT_OUT] = config.stash.get(_LEFT_OUT, 0) + 1
                 is_wanted = False
         (kept if is_wanted else dropped).append(item)
+    if config.getoption("opbench_dim"):
+        _refuse_bad_dims(config, kept)
     if dropped:
         config.hook.pytest_deselected(items=dropped)
         items[:] = kept
+
+
+def _refuse_bad_dims(config: pytest.Config, items: list[pytest.Item]) -> None:
+    from opbench.cases.axes import refuse_unknown  # imports NumPy
+
+    try:
+        refuse_unknown(asked_dims(config), (op.axes for op in config.stash.get(OPS, [])))
+        for item in items:
+            if CASE in item.stash:
+                item.stash[CASE].refuse_if_oversized()
+    except UsageError as error:
+        raise pytest.UsageError(f"opbench: {error}") from None
 
 
 @pytest.hookimpl(wrapper=True)

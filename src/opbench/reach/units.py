@@ -94,7 +94,16 @@ def _units(node: ast.stmt, file: str, owner: Unit | None = None) -> Iterator[Uni
         name = ", ".join(sorted(binds)[:3]) or ast.unparse(node).partition("\n")[0][:40]
         unit = Unit(file, name, "statement", lines, ast.dump(node), binds, Mentions().read([node]))
         unit.is_mutable = isinstance(getattr(node, "value", None), _MUTABLE | None)
+        if _makes_test_of_op(node):  # like a decorator, it is no use of the op's other implementations
+            unit.header, unit.body = unit.body, Mentions()
         yield unit
+
+
+def _makes_test_of_op(node: ast.stmt) -> bool:
+    match node:
+        case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(attr="test"), [], [])):
+            return name.startswith("test")
+    return False
 
 
 def _definition(node: _Def | ast.ClassDef, file: str, lines: range, owner: Unit | None) -> Iterator[Unit]:

@@ -12,7 +12,11 @@ def case_name(case: RankedCase) -> str:
 
 
 def race_title(case: RankedCase) -> str:
-    return case.op if case.is_plain else f"{case.op}, size {case.size}, {case.device}"
+    return case.op if case.is_plain else f"{case.op}, size {case.size}, {case.device}{in_setting(case)}"
+
+
+def in_setting(case: RankedCase) -> str:
+    return f" ({case.setting})" if case.setting else ""
 
 
 def case_notes(case: RankedCase) -> list[str]:

@@ -4,8 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from opbench.analysis.standings import calls_to_pay_off, crossovers, grouped, is_on_floor, places, races
-from opbench.reports.cases import case_name, case_notes, race_title, tie_marks
+from opbench.analysis.standings import (
+    bounds_of,
+    calls_to_pay_off,
+    crossovers,
+    is_on_floor,
+    places,
+    races,
+    sweeps,
+)
+from opbench.reports.cases import case_name, case_notes, in_setting, race_title, tie_marks
 from opbench.reports.explanation import (
     EXPLANATION_LEGEND,
     explanation_listings,
@@ -24,12 +32,13 @@ _COLUMNS = [
     Column("Note"),
 ]
 _CSV_FIELDS = ["op", "framework", "device", "mode", "variant", "size", "first_call", "seconds"]
-_CSV_FIELDS += ["ratio", "low", "high", "floor", "reason", "unit"]
+_CSV_FIELDS += ["ratio", "low", "high", "floor", "reason", "unit", "dims", "dtype", "bound"]
 _LEGEND = {
     "Interval": "95%, for the ratio to the fastest case, across fresh processes",
     "Pays after": "the calls after which compiling has saved the time it cost, against eager",
     "tied": "not shown to be over 3% slower than the first case of that place",
     "floor": "an empty call takes at least half as long, so this measures dispatch, not the op",
+    "bound": "work that the op cannot do without, timed among its cases in the fastest way known",
 }
 
 
@@ -44,21 +53,26 @@ def ranking_document(ranking: Ranking, top: int | None = None) -> RankingDocumen
     """`top` limits each table of costs."""
     ranked = [case for case in ranking.cases if not _stands_alone(case)]
     sections = [
-        Section(None, [*map(_race_table, races(cases)), *_crossover_tables(op, cases)])
-        for op, cases in grouped(ranked, lambda case: case.op).items()
+        Section(None, [*(_race_table(race, ranked) for race in races(sweep)), *_crossover_tables(sweep)])
+        for sweep in sweeps(ranked)
     ]
     details = list(explanation_sections(ranking.cases, top))
-    lines = [Line([Cell("", getattr(case, name)) for name in _CSV_FIELDS]) for case in ranking.cases]
     return RankingDocument(
         headline=_headline(ranking),
         summary=list(explanation_summary(ranking.cases)),
         sections=sections + details,
-        data=Table("Cases", [Column(name) for name in _CSV_FIELDS], lines),
+        data=Table("Cases", [Column(name) for name in _CSV_FIELDS], [*map(_csv_line, ranking.cases)]),
         notes=ranking.notes,
         facts=[*_legend(sections + details, ranked), *_setup_facts(ranking)],
         details=details,
         listings=list(explanation_listings(ranking.cases)),
     )
+
+
+def _csv_line(case: RankedCase) -> Line:
+    dims = " ".join(f"{name}={value}" for name, value in case.dims.items())
+    texts = {"dims": dims, "bound": "true" * case.bound}
+    return Line([Cell("", texts.get(name, getattr(case, name))) for name in _CSV_FIELDS])
 
 
 def _stands_alone(case: RankedCase) -> bool:
@@ -87,7 +101,7 @@ def _headline(ranking: Ranking) -> str:
     elif not timed and all(case.is_plain for case in ranking.cases):
         answer = "Nothing was timed"
     else:
-        cases = sum(case.seconds is not None for case in ranking.cases)
+        cases = sum(case.seconds is not None for race in timed for case in race)
         ops = {case.op for case in ranking.cases}
         answer = f"Ranked {_count(cases, 'case')} of {ops.pop() if len(ops) == 1 else _count(len(ops), 'op')}"
     failed = sum(case.reason is not None for case in ranking.cases)
@@ -111,8 +125,9 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _race_table(race: Sequence[RankedCase]) -> Table:
+def _race_table(race: Sequence[RankedCase], cases: Sequence[RankedCase]) -> Table:
     lines = [_line(race, *row) for row in zip(race, places(race), tie_marks(race), strict=True)]
+    lines += [_line(race, bound, None, "") for bound in bounds_of(race, cases)]
     used = [i for i in range(len(_COLUMNS)) if any(line.cells[i].text for line in lines)]
     lines = [Line([line.cells[i] for i in used], line.notes, line.output) for line in lines]
     columns = [*_COLUMNS[:2], Column(f"Per {race[0].unit or 'call'}", "number"), *_COLUMNS[3:]]
@@ -120,12 +135,17 @@ def _race_table(race: Sequence[RankedCase]) -> Table:
 
 
 def _line(race: Sequence[RankedCase], case: RankedCase, place: int | None, tie: str) -> Line:
-    marks = {"failed": case.reason is not None, tie: bool(tie), "floor": is_on_floor(case)}
+    marks = {
+        "failed": case.reason is not None,
+        tie: bool(tie),
+        "floor": is_on_floor(case),
+        "bound": case.bound,
+    }
     leader = race[place - 1] if place else case
     ties = [f"ties with {case_name(leader)}"] if leader is not case else []
     bounds = f"{format_ratio(case.low).removesuffix('×')}–{format_ratio(case.high)}"
     has_bounds = case.low is not None and case.high is not None and case is not race[0]
-    calls = calls_to_pay_off(case, race)
+    calls = None if case.bound else calls_to_pay_off(case, race)
     cells = [
         Cell(str(place or ABSENT), place),
         Cell(case_name(case), tone="good" if place == 1 else None),
@@ -136,7 +156,13 @@ def _line(race: Sequence[RankedCase], case: RankedCase, place: int | None, tie: 
         Cell(_pay_off(calls, case.unit or "call"), calls),
         Cell(", ".join(filter(marks.get, marks)), tone="bad" if marks["failed"] else "doubtful"),
     ]
-    return Line(cells, ties + case_notes(case), case.output)
+    return Line(cells, [*ties, *_over_bound(race[0], case), *case_notes(case)], case.output)
+
+
+def _over_bound(fastest: RankedCase, case: RankedCase) -> list[str]:
+    if not (case.bound and case.ratio):
+        return []
+    return [f"{case_name(fastest)} takes {format_ratio(1 / case.ratio)} as long"]
 
 
 def _pay_off(calls: float | None, unit: str) -> str:
@@ -145,12 +171,12 @@ def _pay_off(calls: float | None, unit: str) -> str:
     return "never" if math.isinf(calls) else _count(int(float(f"{calls:.2g}")), unit)
 
 
-def _crossover_tables(op: str, cases: Sequence[RankedCase]) -> list[Table]:
+def _crossover_tables(cases: Sequence[RankedCase]) -> list[Table]:
     if len({case.size for case in cases}) < 2 or len({(case.framework, case.device) for case in cases}) < 2:
         return []
     sentences = crossovers(cases) or ["None was shown at these sizes."]
     lines = [Line([Cell(sentence)]) for sentence in sentences]
-    return [Table(f"{op}, crossovers", [Column("Change of lead")], lines)]
+    return [Table(f"{cases[0].op}, crossovers{in_setting(cases[0])}", [Column("Change of lead")], lines)]
 
 
 def _legend(sections: Sequence[Section], ranked: Sequence[RankedCase]) -> list[tuple[str, str]]:

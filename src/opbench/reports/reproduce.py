@@ -9,7 +9,7 @@ from opbench.results.records import Comparison, Row
 WORKING_TREE = "working tree"
 
 _FLAGS = {"--opbench-full"}
-_OPTIONS = {"--opbench-threads"}
+_OPTIONS = {"--opbench-threads", "--opbench-dim", "--opbench-dtype"}
 # A filter meant for other rows could name a device or framework that is absent here.
 _FILTERS = {"--opbench-framework", "--opbench-device", "--opbench-mode"}
 

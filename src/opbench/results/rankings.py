@@ -23,6 +23,11 @@ class RankedCase(Struct, kw_only=True):
     ratio: Quantity | None
     low: Quantity | None
     high: Quantity | None
+    dims: dict[str, int] = {}
+    """The value of each of the op's axes. A numeric size is the first."""
+    dtype: str | None = None
+    bound: bool = False
+    """Work that the op cannot do without, timed among its cases. It takes no place among them."""
     floor: Quantity | None = None
     """Seconds per empty call in the same framework, mode and device."""
     processes: list[Quantity | None] = []
@@ -51,6 +56,12 @@ class RankedCase(Struct, kw_only=True):
     def is_plain(self) -> bool:
         """Of a function or a test, which has no framework, device, mode or size."""
         return not self.framework
+
+    @property
+    def setting(self) -> str:
+        """What, besides its size, sets its work apart from that of the op's other cases."""
+        dims = [f"{name} {value}" for name, value in self.dims.items()][isinstance(self.size, int) :]
+        return ", ".join(dims if self.dtype in (None, "float32") else [*dims, str(self.dtype)])
 
     def explain_with(self, found: Examination) -> None:
         self.lines, self.hints, self.sources = found.lines, found.hints, found.sources

@@ -26,7 +26,8 @@ def test_lists_own_ops_and_why_a_framework_does_not_work(project):
     """)
     done = project.run("list")
     assert done.returncode == 0
-    assert done.stdout.startswith("1 op from ./benchmarks.")
+    assert done.stdout.startswith("1 op from ./benchmarks. ")
+    assert re.search(r"Ops from the shipped suite\n.*relu .*batch=256 hidden=64", done.stdout, re.DOTALL)
     assert re.search(r"double +\[bold\]sum +numpy torch +256", done.stdout)
     assert re.search(r"numpy +\S+ +cpu +works", done.stdout)
     assert "torch is installed but broken (OSError: a library is missing): reinstall it" in done.stdout

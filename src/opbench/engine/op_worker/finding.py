@@ -1,10 +1,11 @@
-"""Finds the ops: those of ./benchmarks, or else the suite that ships with opbench."""
+"""Finds the ops: those of ./benchmarks, and the suite that ships with opbench."""
 
 import importlib
 import importlib.util
 import os
 import sys
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from opbench.cases import Op
 from opbench.engine.worker.collecting import Collector
 from opbench.errors import UsageError
 
-_SHIPPED = "opbench.suite"
+SHIPPED = "the shipped suite"
+_PACKAGE = "opbench.suite"
 
 
 @dataclass
@@ -26,6 +28,14 @@ class Shelf:
     ops: dict[str, Op] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """Why ops may be missing."""
+
+    @cached_property
+    def others(self) -> dict[str, Op]:
+        """The shipped ops whose names are not taken. They run only when they are named."""
+        return {name: op for name, op in _shipped_ops().items() if name not in self.ops}
+
+    def get(self, name: str) -> Op | None:
+        return self.ops.get(name) or self.others.get(name)
 
 
 def find_ops(job: dict[str, Any]) -> Shelf:
@@ -40,10 +50,15 @@ def find_ops(job: dict[str, Any]) -> Shelf:
         b"opbench" in path.read_bytes() for path in folder.rglob("*.py") if path.is_file()
     ):
         raise UsageError(f"{finder.problems[0]}. See `pytest --collect-only benchmarks`.")
+    why = ", since no test file in ./benchmarks declares one" if folder.is_dir() else ""
+    return Shelf(SHIPPED + why, _shipped_ops())
+
+
+@cache
+def _shipped_ops() -> dict[str, Op]:
     finder = _Finder()
     finder.import_shipped()
-    why = ", since no test file in ./benchmarks declares one" if folder.is_dir() else ""
-    return finder.shelf(f"the shipped suite{why}")
+    return finder.shelf(SHIPPED).ops
 
 
 class _Finder(Collector):
@@ -80,13 +95,13 @@ class _Finder(Collector):
         # An editable install has no copy, and uses the source tree's.
         candidates = [package / "suite", package.parents[1] / "benchmarks"]
         folder = next((each for each in candidates if (each / "__init__.py").is_file()), None)
-        spec = folder and importlib.util.spec_from_file_location(_SHIPPED, folder / "__init__.py")
+        spec = folder and importlib.util.spec_from_file_location(_PACKAGE, folder / "__init__.py")
         if not folder or not spec or not spec.loader:
             raise UsageError("this installation lacks its suite. Reinstall opbench.")
-        sys.modules[_SHIPPED] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[_SHIPPED])
+        sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[_PACKAGE])
         for path in sorted(folder.rglob("test_*.py")):
-            name = ".".join([_SHIPPED, *path.relative_to(folder).with_suffix("").parts])
+            name = ".".join([_PACKAGE, *path.relative_to(folder).with_suffix("").parts])
             try:
                 members = vars(importlib.import_module(name))
             except pytest.skip.Exception:
@@ -104,8 +119,10 @@ class _Finder(Collector):
 
     def shelf(self, source: str) -> Shelf:
         shelf = Shelf(source, problems=self.problems)
-        stages = {stage for op in self.found for stage in op.stages.values() if stage is not op}
+        parts = {
+            part for op in self.found for part in [*op.stages.values(), *op.bounds.values()] if part is not op
+        }
         for op, has_test in self.found.items():
-            if (has_test or op not in stages) and shelf.ops.setdefault(op.name, op) is not op:
+            if (has_test or op not in parts) and shelf.ops.setdefault(op.name, op) is not op:
                 shelf.problems.append(f"two ops are named {op.name}, and only the first is used: rename one")
         return shelf

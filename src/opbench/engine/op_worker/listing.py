@@ -2,7 +2,7 @@
 
 from opbench import frameworks
 from opbench.cases import Op
-from opbench.engine.op_worker.finding import Shelf
+from opbench.engine.op_worker.finding import SHIPPED, Shelf
 from opbench.engine.op_worker.messages import Listing, OpSummary, Support
 
 
@@ -15,8 +15,12 @@ def make_listing(shelf: Shelf) -> Listing:
                 found = frameworks.obstacle(name) or frameworks.obstacle(name, device)
                 reason = found.reason if found else None
                 support.append(Support(name, device, frameworks.version(name), reason))
-    ops = [_summary(op) for op in shelf.ops.values()]
-    return Listing(source=shelf.source, ops=ops, support=support, notes=shelf.problems)
+    shelves = {
+        source: [*map(_summary, ops.values())]
+        for source, ops in [(shelf.source, shelf.ops), (SHIPPED, shelf.others)]
+        if ops
+    }
+    return Listing(shelves=shelves, support=support, notes=shelf.problems)
 
 
 def _summary(op: Op) -> OpSummary:
@@ -32,5 +36,6 @@ def _summary(op: Op) -> OpSummary:
         variants={variant: list(names) for variant, names in variants.items()},
         sizes=list(op.sizes),
         full_sizes=[size for size in op.full_sizes if size not in op.sizes],
+        dims={name: values[0] for name, values in op.axes.items()},
         needs=list(needs),
     )

@@ -2,6 +2,8 @@
 
 from msgspec import Struct, json
 
+from opbench.frameworks import DEFAULT_DTYPE
+
 
 class Selection(Struct, frozen=True, kw_only=True):
     """What the user asked for. An empty filter lets everything through."""
@@ -12,6 +14,8 @@ class Selection(Struct, frozen=True, kw_only=True):
     modes: tuple[str, ...] = ()
     variants: tuple[str, ...] = ()
     sizes: tuple[str, ...] = ()
+    dims: tuple[tuple[str, int], ...] = ()
+    dtype: str = DEFAULT_DTYPE
     threads: int = 1
     with_stages: bool = False
 
@@ -26,7 +30,10 @@ class Key(Struct, frozen=True, array_like=True):
     mode: str
     variant: str
     size: int | str
+    changes: tuple[tuple[str, int], ...] = ()
+    dtype: str = DEFAULT_DTYPE
     stage: str | None = None
+    bound: str | None = None
 
     @classmethod
     def of(cls, benchmark: str) -> "Key":
@@ -38,12 +45,18 @@ class Key(Struct, frozen=True, array_like=True):
 
     @property
     def floor(self) -> "Key":
-        return Key(None, self.framework, self.device, self.mode, "plain", 1)
+        return Key(None, self.framework, self.device, self.mode, "plain", 1, (), self.dtype)
+
+    @property
+    def competes(self) -> bool:
+        return self.stage is None and self.bound is None
 
 
 class Lineup(Struct, kw_only=True):
     races: list[list[Key]]
     """The cases of each op and size, which are interleaved."""
+    dims: list[dict[str, int]]
+    """Of each race."""
     skipped: dict[str, int]
     """How many cases cannot run here, by reason."""
     notes: list[str]
@@ -57,6 +70,8 @@ class OpSummary(Struct, kw_only=True):
     """The frameworks that implement each."""
     sizes: list[int | str]
     full_sizes: list[int | str]
+    dims: dict[str, int | None]
+    """The default of each axis."""
     needs: list[str]
     """Why some of its cases cannot run here, beyond a missing framework or device."""
 
@@ -69,7 +84,7 @@ class Support(Struct, frozen=True):
 
 
 class Listing(Struct, kw_only=True):
-    source: str
-    ops: list[OpSummary]
+    shelves: dict[str, list[OpSummary]]
+    """The ops, by where they come from."""
     support: list[Support]
     notes: list[str]

@@ -2,11 +2,12 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from opbench import frameworks
 from opbench.cases import Case, Op
-from opbench.engine.op_worker.finding import Shelf
+from opbench.cases.axes import asked_sizes, by_axis, refuse_unknown, resized
+from opbench.engine.op_worker.finding import SHIPPED, Shelf
 from opbench.engine.op_worker.messages import Key, Lineup, Selection
 from opbench.errors import UsageError
 from opbench.results.rankings import in_size_order
@@ -16,11 +17,12 @@ _ALL_SIZES = "all"
 
 def make_lineup(shelf: Shelf, selection: Selection) -> Lineup:
     ops = [_named_op(shelf, name) for name in dict.fromkeys(selection.ops)] or list(shelf.ops.values())
+    refuse_unknown(by_axis(selection.dims), (op.axes for op in shelf.ops.values()))
     _require(selection, ops)
-    races = []
+    races: list[list[Case]] = []
     skipped: Counter[str] = Counter()
     for op in ops:
-        cases = [case for case in op.list_cases(_sizes(op, selection)) if _is_selected(case, selection)]
+        cases = _cases(op, selection)
         obstacles = {case: found.reason for case in cases if (found := case.evident_obstacle())}
         runnable = [case for case in cases if case not in obstacles]
         if selection.ops and not runnable:
@@ -28,22 +30,42 @@ def make_lineup(shelf: Shelf, selection: Selection) -> Lineup:
             reason = reason or next(iter(obstacles.values()), "none matches the filters; see `opbench list`")
             raise UsageError(f"op {op.name} has no case to run: {reason}")
         skipped.update(obstacles.values())
-        for size in dict.fromkeys(case.size for case in runnable):
-            races.append([key for case in runnable if case.size == size for key in _keys(case, selection)])
+        for workload in dict.fromkeys(case.workload for case in runnable):
+            races.append([case for case in runnable if case.workload == workload])
     if not races:
         raise UsageError(
             f"no case can run: {next(iter(skipped), 'none matches the filters')}. See `opbench list`."
         )
-    complete = bool(selection.ops) or not shelf.problems
-    return Lineup(races=races, skipped=dict(skipped), notes=shelf.problems, complete=complete)
+    for race in races:
+        race[0].refuse_if_oversized()
+    return Lineup(
+        races=[_keys(race, selection) for race in races],
+        dims=[race[0].dims for race in races],
+        skipped=dict(skipped),
+        notes=[*shelf.problems, *_notes(shelf, selection, ops)],
+        complete=bool(selection.ops) or not shelf.problems,
+    )
 
 
 def _named_op(shelf: Shelf, name: str) -> Op:
-    if name in shelf.ops:
-        return shelf.ops[name]
-    remedy = _suggestion(name, shelf.ops) or "See `opbench list`."
+    if op := shelf.get(name):
+        return op
+    remedy = _suggestion(name, shelf.ops | shelf.others) or "See `opbench list`."
     problem = f" Note that {shelf.problems[0]}." if shelf.problems else ""
-    raise UsageError(f"there is no op {name!r} in {shelf.source}. {remedy}{problem}")
+    sources = f"{shelf.source} or {SHIPPED}" if shelf.others else shelf.source
+    raise UsageError(f"there is no op {name!r} in {sources}. {remedy}{problem}")
+
+
+def _notes(shelf: Shelf, selection: Selection, ops: list[Op]) -> Iterator[str]:
+    """Where what ran may not be what the user had in mind."""
+    yield from (f"{op.name} is from {SHIPPED}." for op in ops if op.name not in shelf.ops)
+    for name in by_axis(selection.dims):
+        if not any(name in op.axes for op in ops):
+            yield f"--dim {name} changed nothing, since it is no dimension of {_subject(ops)}."
+
+
+def _subject(ops: list[Op]) -> str:
+    return ops[0].name if len(ops) == 1 else "these ops"
 
 
 def _suggestion(name: str, known: Collection[str]) -> str:
@@ -66,7 +88,7 @@ def _is_selected(case: Case, selection: Selection) -> bool:
 
 def _require(selection: Selection, ops: list[Op]) -> None:
     frameworks.require(selection.frameworks, selection.devices, selection.modes)
-    subject = ops[0].name if len(ops) == 1 else "these ops"
+    subject = _subject(ops)
     for axis, names in _filters(selection).items():
         known = dict.fromkeys(getattr(case, axis) for op in ops for case in op.list_cases([1]))
         if missing := [name for name in names if name not in known]:
@@ -96,16 +118,40 @@ def _resolve(op: Op, text: str) -> list[int | str]:
     return [int(text)] if takes_numbers and text.isdecimal() and len(text) < 19 and int(text) > 0 else []
 
 
-def _sizes(op: Op, selection: Selection) -> list[int | str]:
+def _cases(op: Op, selection: Selection) -> list[Case]:
+    dims = by_axis(selection.dims)
+    numbers = asked_sizes(op.axes, dims)
     if selection.sizes:
-        return [size for text in selection.sizes for size in _resolve(op, text)]
-    # A long workload has no default size, and runs only when named.
-    return list(op.sizes or (op.full_sizes[:1] if selection.ops else []))
+        sizes = [size for text in selection.sizes for size in _resolve(op, text)]
+        sizes += resized(sizes, numbers)
+    else:
+        # A long workload has no default size, and runs only when named.
+        sizes = resized(op.sizes or (op.full_sizes[:1] if selection.ops else []), numbers)
+    cases = op.list_cases(sizes, full=_ALL_SIZES in selection.sizes, dims=dims, dtype=selection.dtype)
+    return [case for case in cases if _is_selected(case, selection)]
 
 
-def _keys(case: Case, selection: Selection) -> list[Key]:
-    """The case, and the stages that are implemented in the same way."""
+def _keys(race: list[Case], selection: Selection) -> list[Key]:
+    """The cases, with either their stages or the op's bounds."""
+    op, keys = race[0].op, []
+    for case in race:
+        way = (case.framework, case.device, case.mode, case.variant)
+        stages = op.stages if selection.with_stages else {}
+        labels = [label for label, stage in stages.items() if way in stage.implementations]
+        keys += [_key(op, case, stage=label) for label in [None, *labels]]
+    for label, bound in ({} if selection.with_stages else op.bounds).items():
+        # Whatever the filters, since a bound is the fastest way known.
+        ways = [
+            Case(bound, *way, race[0].size, race[0].changes, race[0].dtype) for way in bound.implementations
+        ]
+        keys += [
+            _key(op, way, bound=label)
+            for way in ways
+            if any(way.device == case.device for case in race) and not way.evident_obstacle()
+        ]
+    return keys
+
+
+def _key(op: Op, case: Case, stage: str | None = None, bound: str | None = None) -> Key:
     way = (case.framework, case.device, case.mode, case.variant)
-    stages = case.op.stages if selection.with_stages else {}
-    labels = [label for label, stage in stages.items() if way in stage.implementations]
-    return [Key(case.op.name, *way, case.size, label) for label in [None, *labels]]
+    return Key(op.name, *way, case.size, case.changes, case.dtype, stage, bound)

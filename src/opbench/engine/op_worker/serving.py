@@ -86,9 +86,11 @@ class _Ops:
                 everything.callback(prepared.close)
 
     def _prepare(self, key: Key) -> Prepared:
-        op = empty_call if key.op is None else self._shelf.ops[key.op]
+        op = empty_call if key.op is None else self._shelf.get(key.op)
+        assert op
         op = op if key.stage is None else op.stages[key.stage]
-        case = Case(op, key.framework, key.device, key.mode, key.variant, key.size)
+        op = op if key.bound is None else op.bounds[key.bound]
+        case = Case(op, key.framework, key.device, key.mode, key.variant, key.size, key.changes, key.dtype)
         with loading_for_good() if key.op is None else contextlib.nullcontext():
             if (obstacle := case.obstacle()) and not obstacle.broken:
                 pytest.skip(obstacle.reason)

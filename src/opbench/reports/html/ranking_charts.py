@@ -11,9 +11,10 @@ from opbench.analysis.standings import (
     races,
     sizes_of,
     span,
+    sweeps,
     time_of,
 )
-from opbench.reports.cases import case_name, race_title, tie_marks
+from opbench.reports.cases import case_name, in_setting, race_title, tie_marks
 from opbench.reports.html.drawing import (
     INK,
     MUTED,
@@ -41,7 +42,7 @@ def ranking_charts(ranking: Ranking) -> list[Chart]:
     timed = [case for case in ranking.cases if (case.seconds or 0) > _SHORTEST_TIME]
     timed = [case for case in timed if not (case.is_plain and case.lines)]  # one bar would say nothing
     charts = []
-    for cases in grouped(timed, lambda case: case.op).values():
+    for cases in sweeps(timed):
         if len(sizes_of(cases)) > 1:
             charts.append(_curves(cases))
         charts += map(_bars, races(cases))
@@ -132,4 +133,6 @@ def _curves(cases: Sequence[RankedCase]) -> Chart:
         caption = (
             "The fastest variant of each framework and mode. A flat stretch is overhead, not arithmetic."
         )
-        return Chart(f"{cases[0].op} over size", caption, to_svg(axes), crossovers(cases))
+        return Chart(
+            f"{cases[0].op} over size{in_setting(cases[0])}", caption, to_svg(axes), crossovers(cases)
+        )
