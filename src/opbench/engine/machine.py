@@ -9,14 +9,21 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from opbench.results.basics import Machine
-from opbench.results.observations import Race
+from opbench.results.observations import Facts, Race
 
 
 def describe_machine(races: Iterable[Race]) -> Machine:
     facts = (own[0] for race in races for own in race.facts.values())
-    gpu = next((each.get("hardware") for each in facts if each.get("device") == "gpu"), None)
+    gpu = next(
+        filter(None, (each.get("gpu") or each.get("hardware") for each in facts if uses_gpu(each))), None
+    )
     system = f"{platform.system()} {platform.machine()}"
     return Machine(cpu=_cpu_name() or platform.machine(), cores=os.cpu_count(), system=system, gpu=gpu)
+
+
+def uses_gpu(facts: Facts) -> bool:
+    """By a contender's own word, or else by whether its process has started on one."""
+    return str(facts.get("device")).startswith(("gpu", "cuda")) or "gpu" in facts
 
 
 def _cpu_name() -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from opbench.engine.freezing import one_at_a_time
+from opbench.engine.machine import uses_gpu
 from opbench.engine.process import Reply
 from opbench.engine.seat import Contender
 
@@ -106,8 +107,9 @@ def _try_out(contenders: Sequence[Contender], limit: int | None) -> tuple[float,
             calls = max(min(most_calls, math.ceil(most / seconds)) for most_calls, most in warmups)
             for each in contenders:
                 time_slice(each, calls)
+    # A GPU's driver has threads that use little time, but would wait for it on a core that a sync spins on.
     return seconds, has_children or any(
-        not each.single_threaded and _had_help(start, end)
+        uses_gpu(each.facts) or (not each.single_threaded and _had_help(start, end))
         for each, start, end in zip(contenders, first, last, strict=True)
     )
 

@@ -24,6 +24,8 @@ Reply = dict[str, Any]
 _OUTPUT_LINES = 30
 # Children that libraries leave asleep, and that take no part in a benchmark.
 _DORMANT = ("resource_tracker", "compile_worker")
+# By default JAX and TensorFlow each take most of a GPU's memory, and the next worker would find none.
+_SHARED_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 
 
 class WorkerLost(Exception):
@@ -51,7 +53,7 @@ class Worker:
         self._log = self.folder / "log"
         self._log_start = 0
         self._replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
-        environment = {**marked_environment(self.folder), **(variables or {})}
+        environment = {**_SHARED_GPU, **marked_environment(self.folder), **(variables or {})}
         # An inherited seed, as tox sets, would give every pair the same lucky or unlucky layout.
         environment["PYTHONHASHSEED"] = str(seed)
         # The environment lies above the stack, so its size moves the stack.
@@ -112,12 +114,17 @@ class Worker:
         return tail(self._log, self._log_start)
 
     def family(self) -> list[psutil.Process]:
-        """The interpreter, then the processes that it has started."""
-        members = []
-        with contextlib.suppress(*UNREADABLE):
-            members.append(psutil.Process(self._pid))
-            members += [child for child in members[0].children(recursive=True) if not _is_idle(child)]
-        return members
+        """The interpreter, then the processes that it has started and that may take part in a benchmark."""
+        members = self._processes()
+        return members[:1] + [child for child in members[1:] if not _is_idle(child)]
+
+    def cpu_seconds(self) -> float:
+        """Used so far, by dormant children too: torch compiles its Triton kernels in those."""
+        seconds = 0.0
+        for process in self._processes():
+            with contextlib.suppress(*UNREADABLE):
+                seconds += sum(process.cpu_times()[:4])
+        return seconds
 
     def hang_up(self) -> None:
         with contextlib.suppress(OSError):
@@ -137,6 +144,13 @@ class Worker:
         self._process.kill()
         self._process.wait()
         self.hang_up()
+
+    def _processes(self) -> list[psutil.Process]:
+        members = []
+        with contextlib.suppress(*UNREADABLE):
+            members.append(psutil.Process(self._pid))
+            members += members[0].children(recursive=True)
+        return members
 
     def _read(self) -> None:
         with cast(IO[bytes], self._process.stdout) as lines:

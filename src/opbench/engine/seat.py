@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-import psutil
 
 from opbench.engine.launcher import Launcher
 from opbench.engine.process import Reply, Worker, WorkerLost
@@ -39,7 +38,7 @@ class Contender:
     @property
     def single_threaded(self) -> bool:
         """Whether it vouches that its threads only ever run one at a time."""
-        return str(self.facts.get("threads")) == "1" and self.facts.get("device") != "gpu"
+        return str(self.facts.get("threads")) == "1"
 
     def ask(self, verb: str, **request: Any) -> Reply:
         return self.seat.ask(verb, self.entrant, benchmark=self.entrant.benchmark, **request)
@@ -104,10 +103,7 @@ class Seat:
         since, used_then = self._activity
         if time.monotonic() - since < (_BLOCKED_SECONDS if used_then >= 0 else 0.5):
             return False
-        used = 0.0
-        for process in self.worker.family():
-            with contextlib.suppress(psutil.Error):
-                used += sum(process.cpu_times()[:4])
+        used = self.worker.cpu_seconds()
         self._activity = (time.monotonic(), used)
         return used_then >= 0 and used - used_then < 0.05 * _BLOCKED_SECONDS
 

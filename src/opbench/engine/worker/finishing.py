@@ -125,8 +125,10 @@ def finishing(call: Callable[[], Any], first_result: Any) -> Callable[[], Any]:
 def _wait_for_array(array: Any) -> None:
     if hasattr(array, "block_until_ready"):
         array.block_until_ready()
-    else:
+    elif hasattr(array, "is_cuda"):
         sys.modules["torch"].cuda.synchronize(array.device)
+    else:
+        sys.modules["tensorflow"].test.experimental.sync_devices()
 
 
 _WAITS: dict[str, Callable[[Any], Any]] = {
@@ -174,6 +176,8 @@ def _kind_of(value: Any) -> str | None:
         return "array"
     if "torch.Tensor" in names:
         return "array" if value.is_cuda else None
+    if names & {"tensorflow.EagerTensor", "tensorflow.ResourceVariable"}:
+        return "array" if "GPU:" in value.device else None
     if names & {"concurrent.Future", "multiprocessing.ApplyResult"}:
         return "future"
     if (

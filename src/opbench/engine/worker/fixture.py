@@ -21,16 +21,19 @@ def take_over(fixture_class: Any, current_visit: Callable[[], Visit]) -> None:
     """Changes the class, which reaches every fixture that wraps, overrides or copies `benchmark`."""
     stock_pedantic = fixture_class._raw_pedantic
 
+    def freely(fixture: Any, subject: Subject) -> None:
+        serve_freely(subject, current_visit(), fixture.name)
+        stats = fixture._make_stats(1)
+        for _, seconds in subject.history[1:] or subject.history:
+            stats.update(seconds)
+
     def plain(fixture: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         # `measure` hands over a call that runs an event loop, which a slice does only once.
         awaitable_call = getattr(function, "__dict__", {}).get("opbench_unawaited")
         subject = _subject(fixture, awaitable_call or function, args=args, kwargs=kwargs)
         if fixture._warmup:
             subject.facts["warmup"] = [fixture._warmup, fixture._max_time]
-        serve_freely(subject, current_visit(), fixture.name)
-        stats = fixture._make_stats(1)
-        for _, seconds in subject.history[1:] or subject.history:
-            stats.update(seconds)
+        freely(fixture, subject)
         if subject.result is NOT_KEPT or subject.finisher:
             return function(*args, **kwargs)  # the test gets a last result that nobody has touched
         return subject.result
@@ -41,6 +44,10 @@ def take_over(fixture_class: Any, current_visit: Callable[[], Visit]) -> None:
             return stock_pedantic(fixture, target, **options)  # for its own error
         rounds, warmup_rounds = options.pop("rounds"), options.pop("warmup_rounds")
         subject = _subject(fixture, target, **{**options, "kwargs": options["kwargs"] or {}})
+        # A case has rounds only for its setup. So few would leave none to warm the caches before a slice.
+        if getattr(fixture, "opbench_any_rounds", False):
+            freely(fixture, subject)
+            return None
         subject.is_one_by_one = subject.iterations == 1
         visit = current_visit()
         is_wanted = visit.claim(fixture.name, subject)

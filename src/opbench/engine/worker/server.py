@@ -8,6 +8,7 @@ from typing import Any, Callable
 
 from .channel import Channel
 from .cpu import Pin, helper_seconds
+from .gpu import gpu_in_use
 from .timing import Subject
 
 
@@ -22,6 +23,8 @@ class Server:
     def offer(self, benchmark: str, subject: Subject, rounds: int | None = None) -> None:
         """Answers `open`. `rounds` is how many it can run in all, when that is limited."""
         self.subjects[benchmark] = subject
+        if "device" not in subject.facts and (gpu := gpu_in_use()):
+            subject.facts["gpu"] = gpu
         self.send(rounds=rounds, facts=subject.facts)
 
     def next_request(self) -> dict[str, Any]:
@@ -61,10 +64,12 @@ def time_slice(subject: Subject, calls: int, lead_in: int, batches: int = 1) -> 
             sys.setprofile(profiler)
     mean = sum(seconds) / batches
     is_wall_clock = subject.timer is time.perf_counter  # any other may be too coarse for one batch
+    # Calls that may be made any number of times are paced with their setup, which can dwarf them.
+    has_untimed_work = subject.setup and not subject.is_one_by_one
     return {
         "seconds": mean,
         "fastest": min(seconds) if is_wall_clock else mean,
-        "wall": min(seconds) if is_wall_clock else wall,
+        "wall": min(seconds) if is_wall_clock and not has_untimed_work else wall,
         "helper_seconds": helper_seconds(),
         "cpu_seconds": time.process_time(),
     }
