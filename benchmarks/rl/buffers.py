@@ -96,7 +96,7 @@ class TorchRLBuffer:
             "memmap": lambda: data.LazyMemmapStorage(capacity, scratch_dir=self._scratch_folder()),
         }
         if sampler == "prioritized":
-            skip_without_segment_trees()
+            skip_without_segment_trees(device)
         with ExitStack() as self._resources:
             options = {"storage": storages[storage](), "batch_size": BATCH}
             if sampler == "prioritized":
@@ -151,14 +151,19 @@ class TorchRLBuffer:
         self._resources.callback(logger.removeFilter, is_warning)
 
 
-def skip_without_segment_trees() -> None:
+def skip_without_segment_trees(device) -> None:
     import torch
 
     try:
-        import torchrl._torchrl  # noqa: F401
+        import torchrl._torchrl as extension
     except ImportError as error:
         cause = str(error).rpartition(".so: ")[2][:50]  # Without the path, and most of a mangled name.
         pytest.skip(
             f"prioritized buffers need TorchRL's C++ extension, which torch {torch.__version__} cannot load "
             f"({cause}…): use the torch that TorchRL was built for, as `tox -e prioritized` does"
+        )
+    if device.type == "cuda" and not hasattr(extension, "CudaSumSegmentTreeFp32"):
+        pytest.skip(
+            "prioritized buffers on a GPU need a CUDA build of TorchRL's C++ extension: "
+            "install the TorchRL wheel for your CUDA version, or build it with FORCE_CUDA=1"
         )
