@@ -10,7 +10,7 @@ import pytest
 from opbench.engine.interleave import Interleaver
 from opbench.engine.launcher import Launcher, standalone_worker
 from opbench.engine.machine import describe_machine
-from opbench.engine.pace import Effort
+from opbench.engine.pace import Effort, calibrate
 from opbench.engine.process import Worker
 from opbench.engine.replicate import fresh_replicates, open_all
 from opbench.engine.worker.channel import PREFIX
@@ -100,6 +100,15 @@ def test_only_a_benchmark_that_may_use_a_gpu_keeps_every_core(opened):
         seen[state] = timing.is_concurrent, describe_machine([race]).gpu
     on_cpu = dict.fromkeys(["unloaded", "loaded", "started", "says_cpu"], (False, None))
     assert seen == {**on_cpu, "context": (True, "Card 1"), "says_gpu": (True, None)}
+
+
+def test_a_case_with_a_setup_is_warmed_before_each_slice(opened):
+    contender = opened("test_fresh[numpy-cpu-eager-plain-256]")
+    pace = calibrate([contender])
+    Interleaver().alternate([contender], [pace], None)
+    contender.close()  # which checks it again
+    assert contender.rounds is None
+    assert pace.lead_in > 0
 
 
 def test_the_check_for_gpus_names_the_first(driver):

@@ -80,6 +80,7 @@ class CaseFixture:
         if prepared.setup or prepared.rough_seconds > _SLOW_SECONDS:
             seconds = min(max(preparing_seconds / 2, _LEAST_SECONDS), _MOST_SECONDS)
             rounds = min(max(round(seconds / prepared.rough_seconds), _FEWEST_ROUNDS), _MOST_ROUNDS)
+            self._benchmark.opbench_any_rounds = prepared.rough_seconds <= _SLOW_SECONDS  # for `compare`
             self._benchmark.pedantic(prepared.call, setup=prepared.setup, rounds=rounds)
         else:
             self._benchmark(prepared.call)
