@@ -15,6 +15,9 @@ import numpy as np
 from opbench.cases.checks import CheckFailed
 from opbench.frameworks.base import Call, Framework, Function
 
+# A slow call gets few warm-ups, and torch records a graph again for each new pattern of live outputs.
+_MOST_RECORDINGS = 4
+
 
 class Compiler:
     """The `compile` that a factory gets. In eager mode it changes nothing."""
@@ -46,26 +49,38 @@ class Compiler:
             return
         if not self._bodies:
             raise CheckFailed(f"the factory takes `compile` but never calls it, so this is not {self._mode}")
-        ran: list[str] = []
+        recording = self._framework.recording_code(self._mode)
+        for _ in range(_MOST_RECORDINGS):
+            if not (ran := _first_to_run([*self._bodies, *recording], call)):
+                return
+            if ran not in recording:
+                raise CheckFailed(
+                    f"{ran.co_name} ran eagerly in mode {self._mode}: look for TORCHDYNAMO_DISABLE, "
+                    "PYTORCH_JIT=0, JAX_DISABLE_JIT or tf.config.run_functions_eagerly"
+                )
+        raise CheckFailed(
+            f"a warm call still records graphs in mode {self._mode}, where it should replay them: "
+            "keep the parameters, and the tensors that it writes to, the same from call to call"
+        )
 
-        def watch(frame: FrameType, event: str, _: object) -> None:
-            if event == "call" and any(frame.f_code is body for body in self._bodies):
-                ran.append(frame.f_code.co_name)
 
-        previous: Any = sys.getprofile()
-        sys.setprofile(watch)
-        try:
-            call()
-        finally:
-            if isinstance(previous, cProfile.Profile):  # Its hook is not a Python callable.
-                previous.enable()
-            else:
-                sys.setprofile(previous)
-        if ran:
-            raise CheckFailed(
-                f"{ran[0]} ran eagerly in mode {self._mode}: look for TORCHDYNAMO_DISABLE, PYTORCH_JIT=0, "
-                "JAX_DISABLE_JIT or tf.config.run_functions_eagerly"
-            )
+def _first_to_run(codes: list[CodeType], call: Call) -> CodeType | None:
+    ran: list[CodeType] = []
+
+    def watch(frame: FrameType, event: str, _: object) -> None:
+        if event == "call" and any(frame.f_code is code for code in codes):
+            ran.append(frame.f_code)
+
+    previous: Any = sys.getprofile()
+    sys.setprofile(watch)
+    try:
+        call()
+    finally:
+        if isinstance(previous, cProfile.Profile):  # Its hook is not a Python callable.
+            previous.enable()
+        else:
+            sys.setprofile(previous)
+    return ran[0] if ran else None
 
 
 def _with_own_code(function: Function) -> FunctionType:
@@ -83,7 +98,12 @@ def _double(x):
 
 
 @cache
-def _warm_compiler(framework: Framework, device: str, mode: str) -> None:
-    """Pays for the compiler's own start-up, which would land in the `first_call` of whoever came first."""
+def _warm_compiler(framework: Framework, device: str, mode: str) -> Function:
+    """Pays for the compiler's own start-up, which would land in the `first_call` of whoever came first.
+
+    The cache keeps the function, since torch tears its pool of CUDA graphs down with the last of them.
+    """
     compiled = framework.confine(framework.compile(_with_own_code(_double), mode), device)
-    framework.fetch(compiled(framework.place(np.ones(4, np.float32), device)))
+    step = framework.as_one_step(compiled, mode)
+    framework.fetch(step(framework.place(np.ones(4, np.float32), device)))
+    return step

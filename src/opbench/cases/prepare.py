@@ -49,7 +49,8 @@ def prepare(case: Case, threads: int = 1) -> Prepared:
     framework = frameworks.load(case.framework, threads)
     with ExitStack() as cleanup:
         cleanup.enter_context(framework.allowing(case.dtype))
-        bench = Bench(case, framework, frameworks.load("numpy", threads), cleanup)
+        bench = Bench(case, framework.for_device(case.device), frameworks.load("numpy", threads), cleanup)
+        bench.function = framework.as_one_step(bench.function, case.mode)
         reference = ReferenceCheck(bench, case.op.reference) if case.op.reference else None
         rough_seconds = _check_and_warm(bench, reference)
         bench.compiler.verify(bench.call)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,10 @@ class Framework(ABC):
 
     def gpu_name(self) -> str:
         raise NotImplementedError
+
+    def for_device(self, device: str) -> "Framework":
+        """The adapter for a case, which knows where all of its work runs."""
+        return self
 
     def native_device(self, device: str) -> Any:
         return device
@@ -90,6 +94,14 @@ class Framework(ABC):
 
     def compile(self, function: Function, mode: str, **options: Any) -> Function:
         raise NotImplementedError
+
+    def as_one_step(self, function: Function, mode: str) -> Function:
+        """Wraps the whole of what a case calls, however many compiled functions that runs."""
+        return function
+
+    def recording_code(self, mode: str) -> Sequence[CodeType]:
+        """The framework's own functions that run only while a mode has yet to take effect."""
+        return ()
 
     def waiting(self, call: Call, output: Any) -> Call:
         """A call that returns only when its work is done, given one of its outputs."""

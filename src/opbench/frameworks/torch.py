@@ -3,10 +3,12 @@
 import warnings
 from collections.abc import Sequence
 from functools import cache
+from types import CodeType
 from typing import Any
 
 import torch
 
+from opbench.frameworks import cuda_graphs
 from opbench.frameworks.base import Array, Call, Framework, Function, aligned_copy
 from opbench.frameworks.loading import loading_for_good
 from opbench.frameworks.trees import leaves
@@ -14,6 +16,9 @@ from opbench.frameworks.trees import leaves
 
 class Adapter(Framework):
     module = torch
+
+    def __init__(self, device: str | None = None) -> None:
+        self._device = device
 
     def limit_threads(self, threads: int) -> None:
         torch.set_num_threads(threads)
@@ -33,6 +38,9 @@ class Adapter(Framework):
 
     def gpu_name(self) -> str:
         return str(torch.cuda.get_device_name())
+
+    def for_device(self, device: str) -> Framework:
+        return _for_device(device)
 
     def native_device(self, device: str) -> Any:
         return torch.device("cuda" if device == "gpu" else "cpu")
@@ -76,24 +84,22 @@ class Adapter(Framework):
         _start_dynamo()
         # Without fullgraph, whatever dynamo cannot compile runs eagerly and silently.
         options = {"fullgraph": True, "dynamic": False, **options}
-        if mode == "cudagraph":
-            graphs = {"triton.cudagraphs": True, "triton.cudagraph_or_error": True}
-            options["options"] = graphs | options.get("options", {})
+        options = cuda_graphs.with_cuda_graphs(options) if mode == "cudagraph" else options
         compiled: Function = torch.compile(function, **options)
-        if mode == "compile":
-            return compiled
+        return compiled
 
-        def replay(*args: Any) -> Any:
-            # Frees the last call's outputs; with a backward pass pending the graph is not replayed.
-            torch.compiler.cudagraph_mark_step_begin()
-            return compiled(*args)
+    def as_one_step(self, function: Function, mode: str) -> Function:
+        return cuda_graphs.as_one_step(function) if mode == "cudagraph" else function
 
-        return replay
+    def recording_code(self, mode: str) -> Sequence[CodeType]:
+        return cuda_graphs.recording_code() if mode == "cudagraph" else ()
 
     def waiting(self, call: Call, output: Any) -> Call:
         devices = {leaf.device for leaf in leaves(output) if self.owns(leaf)}
-        if not devices and torch.cuda.is_initialized():
-            devices = {self.native_device("gpu")}  # A call that returns no tensor may still launch kernels.
+        # A call may launch kernels whose results it does not return. Only a case says where it runs.
+        may_launch = self._device == "gpu" if self._device else not devices and torch.cuda.is_initialized()
+        if may_launch and not any(device.type == "cuda" for device in devices):
+            devices.add(self.native_device("gpu"))
         accelerators = [device for device in devices if device.type not in ("cpu", "meta")]
         if not accelerators:
             return call  # Synchronising would even raise, on a CPU build.
@@ -124,6 +130,9 @@ class Adapter(Framework):
         if not output.requires_grad:
             return output, [torch.zeros_like(tensor) for tensor in inputs]
         return output, torch.autograd.grad(output.sum(), inputs, materialize_grads=True)
+
+
+_for_device = cache(Adapter)
 
 
 class _UnlessCompiling:
