@@ -37,6 +37,10 @@ def test_sizes(selected, races):
     ("selected", "message"),
     [
         ({"ops": ("numberd",)}, "Did you mean numbered?"),
+        ({"ops": ("rellu",)}, "in here or the shipped suite. Did you mean relu?"),
+        ({"dims": (("width", 2),)}, "no op has a dimension 'width'"),
+        ({"ops": ("relu",), "sizes": ("999999999",)}, "op relu is too large"),
+        ({"dtype": "bfloat16"}, "NumPy has no bfloat16"),
         ({"sizes": ("0",)}, "no size '0'"),
         ({"sizes": ("-3",)}, "any positive integer"),
         ({"ops": ("labelled",), "sizes": ("8",)}, "Use 8x8, 2x2 or all"),

@@ -150,3 +150,42 @@ def test_a_skipped_module_beside_skipped_cases_is_summarised(pytester, options):
     result = pytester.runpytest_subprocess("--benchmark-disable", *options)
     assert result.ret == 0
     result.stdout.fnmatch_lines(["opbench skipped 1 case: no_such_package is not installed*"])
+
+
+WITH_AXES = """
+    from opbench import Op
+
+    twice = Op(
+        "twice",
+        axes={"rows": [4], "columns": [3]},
+        inputs=lambda rng, rows, columns: (rng.random((rows, columns)),),
+        reference=lambda x: 2 * x,
+    )
+    twice.implement("numpy")(lambda np: lambda x: x + x)
+    test_twice = twice.test()
+"""
+
+
+def test_dims_and_dtype_give_other_ids_and_are_saved(pytester, run):
+    pytester.makepyfile(WITH_AXES)
+    dims = [f"--opbench-dim={each}" for each in ["rows=9", "columns=2", "obs=17"]]
+    [(name, row)] = run(*dims, "--opbench-dtype=float64").saved.items()
+    assert name == "test_twice[numpy-cpu-eager-plain-9-columns2-float64]"
+    assert row["group"] == "twice 9-columns2-float64"
+    expected = {"size": 9, "dims": {"rows": 9, "columns": 2}, "dtype": "float64"}
+    assert row["extra_info"].items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    ("dims", "message"),
+    [
+        (["colums=2"], "no op has a dimension 'colums'. Use batch, obs, act, hidden, rows, columns."),
+        (["hidden=9000"], "hidden is past its limit of 8,192"),
+        (["rows=1000000", "columns=1000"], "op twice is too large"),
+    ],
+)
+def test_a_bad_dim_is_refused_before_anything_runs(pytester, dims, message):
+    pytester.makepyfile(WITH_AXES)
+    result = pytester.runpytest_subprocess(*(f"--opbench-dim={each}" for each in dims))
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert message in result.stderr.str()

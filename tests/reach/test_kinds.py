@@ -238,3 +238,23 @@ def test_pytests_own_ways_of_building_a_test(watched):
     assert {number: touched(number) - children for number in expected} == expected
     for gone in ["@pytest.fixture(autouse=True)\ndef calm(): pass", "logging.basicConfig(level=1)"]:
         assert len(touched("# more", gone)) == len(head.footprints)
+
+
+def test_an_op_is_touched_by_its_reference_and_a_case_by_its_own_factory(watched):
+    source = """
+        from opbench import Op
+        def twice(x): return x * 2.00
+        double = Op("double", inputs=lambda rng, n: (rng.random(n),), reference=twice)
+        @double.implement("numpy", variant="sum")
+        def _(np): return lambda x: x + x + 0.0
+        @double.implement("numpy")
+        def _(np): return lambda x: 2 * x
+        test_double = double.test()
+    """
+    head = watched({"benchmarks/test_op.py": source})
+
+    def touched(now, before):
+        return head.touched({name: text.replace(now, before) for name, text in head.files.items()})
+
+    assert touched("+ 0.0", "") == {"double[numpy-cpu-eager-sum-256]"}
+    assert len(touched("2.00", "3")) == len(touched('"double",', '"double", tolerance=1,')) == 2

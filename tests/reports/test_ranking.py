@@ -91,3 +91,24 @@ def test_every_text_format_holds_every_case():
     assert all(f"{each.framework} eager plain" in RENDERERS["markdown"](ranking) for each in cases)
     rows = list(csv.DictReader(io.StringIO(RENDERERS["csv"](ranking))))
     assert [(row["framework"], row["seconds"]) for row in rows[::3]] == [("torch", "2"), ("tensorflow", "")]
+
+
+def test_other_dims_and_dtypes_have_their_own_tables_and_a_bound_joins_its_own():
+    def at(seconds, hidden, **fields):
+        return case(seconds, dims={"batch": 256, "hidden": hidden}, **fields)
+
+    cases = [at(1, 64), at(1, 256), at(0.5, 256, variant="least", bound=True), at(1, 256, dtype="float16")]
+    ranking = Ranking(cases=cases)
+    before, *tables = RENDERERS["markdown"](ranking).split("relu, size 256, cpu ")
+    assert "Ranked 3 cases" in before
+    assert [(table[: table.index(")")].strip("\\("), "least" in table) for table in tables] == [
+        ("hidden 64", False),
+        ("hidden 256", True),
+        ("hidden 256, float16", False),
+    ]
+    rows = list(csv.DictReader(io.StringIO(RENDERERS["csv"](ranking))))
+    assert (rows[2]["dims"], rows[2]["bound"], rows[3]["dtype"]) == (
+        "batch=256 hidden=256",
+        "true",
+        "float16",
+    )

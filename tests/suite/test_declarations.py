@@ -1,3 +1,9 @@
+import itertools
+import json
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from opbench import frameworks
@@ -48,3 +54,16 @@ def test_transfers_get_a_fresh_array_for_each_call(suite, prepared, name):
     case = prepared(getattr(suite("test_transfers"), name), "jax")
     assert case.setup
     assert case.extra_info["transfer"] in ("view", "copy")
+
+
+def test_every_released_test_id_is_still_collected(pytestconfig):
+    released = json.loads(Path(__file__).with_name("released_ids.json").read_bytes())
+    ids = {
+        f"{test}[{way}-{size}]"
+        for test, cases in released.items()
+        for way, size in itertools.product(cases["ways"].split(), cases["sizes"].split())
+    }
+    command = [sys.executable, "-m", "pytest", "benchmarks", "--opbench-full", "--collect-only", "-q"]
+    collected = subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True).splitlines()
+    assert len(ids) > 1000
+    assert not ids - set(collected)

@@ -151,3 +151,40 @@ def test_a_workload_is_ranked_per_unit_with_its_phases_and_cleaned_up(project):
     assert len(case["processes"]) >= 4
     assert 0.009 <= case["seconds"] * 10**6 < 9000  # per call, it would be above the upper bound
     assert not list(project.folder.glob("open-*"))
+
+
+def test_a_shipped_op_runs_beside_own_ones_at_the_dims_and_dtype_asked_for(project):
+    project.declare("add(double, lambda x: 2 * x)")
+    options = (
+        "--framework numpy --dim act=6 --dim act=2 --dim batch=8 --dim obs=17 --dtype float64 --budget 8"
+    )
+    done = project.run("run", "tanh", *options.split(), "--json", "out.json")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "tanh, size 8, cpu (act 6, float64)" in done.stdout
+    assert "tanh is from the shipped suite." in done.stdout
+    assert "--dim obs changed nothing" in done.stdout
+    assert [
+        (each["size"], each["dims"], each["dtype"], each["ratio"])
+        for each in project.read("out.json")["cases"]
+    ] == [(8, {"batch": 8, "act": act}, "float64", 1) for act in [6, 2]]
+
+
+def test_the_fastest_way_to_a_bound_is_timed_with_the_cases_and_takes_no_place(project):
+    project.declare("""
+        def taking(seconds):
+            return lambda x: time.sleep(seconds) or 2 * x
+
+        add(double, taking(0.002), "slow")
+        add(double, taking(0))
+        whole = declare("whole", bounds={"least": double})
+        add(whole, taking(0.004), "chosen")
+    """)
+    done = project.run("run", "--variant", "chosen", "--budget", "5", "--json", "out.json")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.startswith("Fastest whole: numpy eager chosen")
+    assert re.search(r"- +numpy eager least .* bound\n +numpy eager chosen takes", done.stdout)
+    case, bound = project.read("out.json")["cases"]
+    assert (case["ratio"], case["bound"], bound["op"], bound["bound"]) == (1, False, "whole", True)
+    assert bound["ratio"] == pytest.approx(bound["seconds"] / case["seconds"])
+    assert bound["ratio"] < 0.25
+    assert len(bound["processes"]) == len(case["processes"])
