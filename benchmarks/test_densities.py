@@ -64,7 +64,7 @@ test_log_prob = log_prob.test()
 def unsquashed_actions(rng, batch, act):
     """Includes ±20, where tanh rounds to 1 and the textbook ln(1 − tanh² u) is infinite."""
     u = 2 * rng.standard_normal((batch, act))
-    u.flat[:2] = 20, -20
+    u.flat[: min(2, u.size - 1)] = 20, -20  # One value stays random, however few there are.
     return (u,)
 
 

@@ -8,7 +8,7 @@ from opbench import Op
 
 from . import flat, reference
 from .agents import WAYS, uses_keras
-from .problem import AXES, BATCH, LOG_STD_BIAS, MAX_LOG_STD, draw_batch, draw_networks, draw_weights
+from .problem import AXES, BATCH, LOG_STD_BIAS, MAX_LOG_STD, RATE, draw_batch, draw_networks, draw_weights
 from .test_products import lac_products
 
 # Adam's first step is only the gradient's sign. Later ones, on other batches, show its size.
@@ -43,7 +43,9 @@ def check_arrays(what, actual, expected, starts, dtype):
     for index, (array, right, start) in enumerate(zip(actual, expected, starts, strict=True)):
         assert array.shape == right.shape, f"{what} {index} has shape {array.shape}, expected {right.shape}"
         error, change = abs(array - right).mean(), abs(right - start).mean()
-        assert error <= CHANGE_TOLERANCES[dtype] * change, (
+        # In bfloat16, rounding one value the other way moves it by a whole update, which a short array shows.
+        slack = 2 * RATE / array.size if dtype == "bfloat16" else 0
+        assert error <= CHANGE_TOLERANCES[dtype] * change + slack, (
             f"{what} {index} is off by {error:.2g} in {change:.2g}"
         )
 

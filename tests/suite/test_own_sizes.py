@@ -81,7 +81,7 @@ def test_hidden_sets_the_critic_too_when_it_is_given(ops, hidden, actor, critic)
 def test_a_wrong_update_fails_in_any_dtype(suite, ops, monkeypatch, dtype, name, constant, mistake):
     pytest.importorskip("torch")
     monkeypatch.setattr(suite("lac.torch_plain"), constant, mistake)
-    with pytest.raises(AssertionError, match="after step"):
+    with pytest.raises(AssertionError, match=r"after step|the losses"):
         output_of(*cases_of(ops[name], CHEETAH, dtype, "torch-cpu-eager-plain"))
 
 

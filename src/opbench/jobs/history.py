@@ -9,7 +9,7 @@ from msgspec import structs
 from opbench.analysis.trends import Course, doubtful_commits, is_read_otherwise, trend_of
 from opbench.checkouts.git import Revision
 from opbench.engine.progress import Step
-from opbench.engine.worker.visit import FURTHER
+from opbench.engine.worker.visit import split_id
 from opbench.errors import UsageError
 from opbench.jobs.compare import compare
 from opbench.jobs.gated import compare_under_policy
@@ -96,7 +96,7 @@ class _Tracer:
         for row in self._compare(index, survey):
             if row.untouched:
                 # A further timing of a test shows only once the test is timed.
-                for name in [name for name in wanted if name.partition(FURTHER)[0] == row.id]:
+                for name in [name for name in wanted if split_id(name)[0] == row.id]:
                     if index == 1 or self._readings[name][index - 1] or index - 1 in self._untouched[name]:
                         self._untouched[name].add(index)
         return {name for name in wanted if index in self._untouched[name]}
