@@ -9,7 +9,7 @@ from .common import HALVES, actor_layers, axes
 
 RATE = 1e-4
 # In learning rates, for each step. Rounding a parameter to float32 costs up to 0.75e-4 of the rate.
-TOLERANCES = {"float64": 1e-9, "float32": 2e-4, "float16": 2e-2, "bfloat16": 1e-1}
+TOLERANCES = {"float64": 1e-9, "float32": 2e-4, "float16": 5e-2, "bfloat16": 1e-1}
 
 
 def parameters_and_gradients(rng, obs, act, hidden, *, dtype):
@@ -107,10 +107,12 @@ def _(tf, parameters):
 
 
 @adam_step.implement("jax", requires="optax")
-def _(jax, parameters, *, compile):
+def _(jax, parameters, *, compile, dtype):
     import optax
 
-    optimizer = optax.adam(RATE)
+    optimizer = optax.adam(
+        RATE, eps=1e-4 if dtype == "float16" else EPSILON
+    )  # It refuses one that underflows.
     state = optimizer.init(parameters)
 
     @compile
