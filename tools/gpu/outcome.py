@@ -25,7 +25,8 @@ def conclude(planted: Comparison, cases: Sequence[Row]) -> tuple[Comparison, int
         f"{verdicts['skipped'] - len(left)} cannot run here and {len(left)} were not finished in the time. "
         "Those that passed are listed as added. They ran side by side, so they have no times."
     )
-    notes = [*(wrong or [_RIGHT]), tally, *_what_is_left(left), *planted.notes, _TEMPORARY]
+    remarks = [f"On the planted comparison: {note}" for note in planted.notes]
+    notes = [*(wrong or [_RIGHT]), tally, *_what_is_left(left), *remarks, _TEMPORARY]
     result = replace(planted, benchmarks=[*planted.benchmarks, *cases], notes=notes, base=None, head=None)
     return replace(result, complete=code == PASSED, interrupted=False, pytest_args=["--opbench-full"]), code
 

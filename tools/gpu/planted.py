@@ -42,19 +42,24 @@ def place(framework, *shape):
     return array
 
 
+def warmed(call):
+    call()  # which starts cuBLAS or compiles
+    return call
+
+
 def test_planted(benchmark, framework):
     a, b = place(framework, work.ROWS, SIDE), place(framework, SIDE, SIDE)
-    benchmark(lambda: a @ b)
+    benchmark(warmed(lambda: a @ b))
 
 
 def test_unchanged_product(benchmark, framework):
     a, b = place(framework, SIDE, SIDE), place(framework, SIDE, SIDE)
-    benchmark(lambda: a @ b)
+    benchmark(warmed(lambda: a @ b))
 
 
 def test_unchanged_launch(benchmark, framework):
     x = place(framework, 256, 3)
-    benchmark(lambda: x + x)
+    benchmark(warmed(lambda: x + x))
 """
 
 
@@ -105,6 +110,7 @@ def wrong_verdicts(comparison: Comparison) -> Iterator[str]:
         yield "The planted comparison judged no plant."
     for row in comparison.benchmarks:
         if row in plants and row.verdict != "slower":
-            yield f"The planted slowdown was missed: {row.id} ended {row.verdict}."
+            remedy = " Its share of the time ran out, so allow more --minutes." * comparison.interrupted
+            yield f"The planted slowdown was missed: {row.id} ended {row.verdict}.{remedy}"
         elif row not in plants and row.verdict not in ("same", "unsure"):
             yield f"Nothing changed in {row.id}, but it ended {row.verdict}."
