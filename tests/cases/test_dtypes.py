@@ -65,7 +65,7 @@ def test_a_dtype_with_a_default_is_left_alone():
 
 def test_what_lacks_a_dtype_says_so():
     assert case_of(squaring, dtype="bfloat16").obstacle().reason == "NumPy has no bfloat16"
-    assert case_of(squaring, dtypes="float32").obstacle().reason == "square runs only in float32"
+    assert case_of(squaring, dtypes="float32").obstacle().reason == "the op runs only in float32"
 
 
 def test_jax_has_float64_until_its_last_such_case_is_closed():

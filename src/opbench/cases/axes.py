@@ -24,11 +24,11 @@ def read_dim(text: object) -> tuple[str, int]:
     """`NAME=N`, as typed. Raises ValueError."""
     parts = re.fullmatch(r"\s*(\w+)\s*=\s*0*([1-9][0-9]*)\s*", str(text))
     if not parts:
-        raise ValueError(f"{text!r} is not one name and a positive integer, such as hidden=256")
+        raise ValueError(f"{text!r} is not one name and a positive integer, such as hidden=256.")
     name, digits = parts.groups()
     largest = _LARGEST_IN_SUITE.get(name, _LARGEST)
     if float(digits) > largest:
-        raise ValueError(f"{name} is past its limit of {largest:,}")
+        raise ValueError(f"{name} is past its limit of {largest:,}.")
     return name, int(digits)
 
 

@@ -78,6 +78,6 @@ class Case:
     def _dtype_obstacle(self) -> Obstacle | None:
         op = self.op
         if self.dtype not in op.dtypes:
-            return Obstacle(f"{op.name} runs only in {' or '.join(op.dtypes)}")
+            return Obstacle(f"the op runs only in {', '.join(op.dtypes)}")
         uses_numpy = op.host_inputs or op.host_output or self.framework in frameworks.HOST_ONLY
         return Obstacle("NumPy has no bfloat16") if uses_numpy and self.dtype == "bfloat16" else None

@@ -7,7 +7,7 @@ from opbench.frameworks import MODES, supports
 from opbench.jobs.rank import SIDE, ask_about_ops, op_launcher
 from opbench.reports.model import Cell, Column, Document, Line, Section, Table
 
-_COLUMNS = [Column(title) for title in ["Op", "Variant", "Frameworks", "Sizes", "Dimensions"]]
+_COLUMNS = [Column(title) for title in ["Op", "Variant", "Frameworks", "Dimensions", "Sizes"]]
 _LEGEND = [("Sizes", "after the +, those that `--size all` adds"), ("Dimensions", "what `--dim` can set")]
 
 
@@ -41,7 +41,7 @@ def _op_lines(op: OpSummary) -> list[Line]:
     dims = " ".join(f"{name}={default}" if default else name for name, default in op.dims.items())
     variants = list(op.variants.items()) or [("none", [])]
     rows = [["", variant, " ".join(names), "", ""] for variant, names in variants]
-    rows[0][0], rows[0][3:] = op.name, [sizes, dims]
+    rows[0][0], rows[0][3:] = op.name, [dims, sizes]
     return [Line([*map(Cell, row)], op.needs if row is rows[-1] else []) for row in rows]
 
 
