@@ -111,7 +111,8 @@ def _(torch):
 @squashed_log_prob.implement("torch", variant="tuned", modes=WITH_SCRIPT)
 def _(torch):
     def chain(mu, std, constant: float = CONSTANT):  # TorchScript reads no global floats.
-        noise = torch.randn_like(mu)
+        # The compiler would replace `randn_like` with its own generator, which is slower on a CPU.
+        noise = torch.empty_like(mu).normal_()
         u = torch.addcmul(mu, std, noise)
         # Minus the log-density of each action, in fused steps; logaddexp(u, −u) is u + softplus(−2u).
         terms = torch.addcmul(std.log(), noise, noise, value=0.5).sub(torch.logaddexp(u, -u), alpha=2)
