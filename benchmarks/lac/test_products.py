@@ -7,13 +7,16 @@ from .problem import AXES, BATCH, FEATURES, critic_layers
 
 
 def product_shapes(batch, obs, act, hidden=None):
-    """(rows, inner, columns), with the heads merged and the passes through one network batched."""
+    """(rows, inner, columns), with the heads merged and the passes through one network batched.
+
+    The step is free to compute any of them transposed, and BLAS is fastest with the narrow side as the rows.
+    """
     n, width, features = batch, hidden or HIDDEN, hidden or FEATURES
     actor, critic = [(obs, width), (width, width), (width, 2 * act)], critic_layers(obs, act, features)
     forward = [(rows, *layer) for rows in (n, 2 * n) for layer in actor + critic]
     by_inputs = [(2 * n, features, features), (n, features, act), *((2 * n, j, i) for i, j in actor[1:])]
     by_weights = [*((i, 2 * n, j) for i, j in actor), *((i, n, j) for i, j in critic)]
-    return forward + by_inputs + by_weights
+    return [(min(i, j), k, max(i, j)) for i, k, j in forward + by_inputs + by_weights]
 
 
 def draw_factors(rng, **dims):
@@ -42,9 +45,10 @@ lac_products = Op(
 @lac_products.implement("torch", modes="eager")
 def _(module, dims, *, device, dtype):
     placement = {} if module.__name__ == "numpy" else {"device": device}
-    work = [
-        ((n, k), (k, m), module.empty((n, m), dtype=dtype, **placement)) for n, k, m in product_shapes(**dims)
-    ]
+    shapes = product_shapes(**dims)
+    # Equal products share their array, as the step's do once it has finished with one.
+    outs = {(n, k, m): module.empty((n, m), dtype=dtype, **placement) for n, k, m in shapes}
+    work = [((n, k), (k, m), outs[n, k, m]) for n, k, m in shapes]
     return lambda factors: [
         module.matmul(factors[left], factors[right], out=out) for left, right, out in work
     ]
