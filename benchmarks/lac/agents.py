@@ -8,9 +8,20 @@ and targets.
 import importlib
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import pytest
+
 from ..gaussian import TFP
+
+
+def has_cuda_toolkit():
+    from torch.utils.cpp_extension import CUDA_HOME
+
+    # CUDA's runtime alone has that folder too, but no headers. conda keeps them under targets/.
+    headers = ("include/cuda.h", "targets/*/include/cuda.h")
+    return bool(CUDA_HOME) and any(any(Path(CUDA_HOME).glob(header)) for header in headers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +40,8 @@ class Way:
         return importlib.import_module(f".{self.module}", __package__)
 
     def build(self, weights, targets, compile):
+        if self is TORCH_CPP and weights[0].is_cuda and not has_cuda_toolkit():
+            pytest.skip("torch's C++ wrapper needs the CUDA toolkit on a GPU: install it, and set CUDA_HOME")
         return self.load().Agent(weights, targets, partial(compile, **self.compiler_options), **self.switches)
 
     def implements(self, op, modes=None):

@@ -35,6 +35,11 @@ def pack(weights, concatenate, reshape=_reshape):
     return join(merge_heads(weights, concatenate), concatenate, reshape)
 
 
+def for_columns(arrays):
+    """Layers that compute W x + b, where x has a column for each sample. These are views, not copies."""
+    return [array.T if array.ndim == 2 else array[:, None] for array in arrays]
+
+
 class Layout:
     """Where `pack` puts the arrays of a list of weights, or of a leading part such as the actor."""
 

@@ -1,11 +1,16 @@
-"""The agent in JAX with flat, donated state, Adam written out, and a scan over many updates."""
+"""The agent in JAX with flat, donated state, a hand-written backward pass, and a scan over many updates.
 
+Arrays have a column for each sample. XLA's fast CPU kernels cannot transpose a product's left factor, and
+this way only the weights ever need it.
+"""
+
+import warnings
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.lax import stop_gradient
 
 from ..adam import BETA_1, BETA_2, EPSILON
 from . import flat
@@ -18,6 +23,20 @@ from .problem import (
     TAU,
 )
 
+# The default order starts many branches at once, and their arrays push each other out of the cache.
+CPU_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+
+
+@cache
+def compiler_options():
+    """XLA renames its options from time to time, and refuses those that it does not know."""
+    try:
+        jax.jit(lambda: 0, compiler_options=CPU_OPTIONS).lower().compile()
+    except jax.errors.JaxRuntimeError as error:
+        warnings.warn(f"the tuned agent runs without its XLA options: {error}", stacklevel=2)
+        return {}
+    return CPU_OPTIONS
+
 
 class State(NamedTuple):
     weights: Any
@@ -28,40 +47,90 @@ class State(NamedTuple):
     """Adam's bias corrections: the same moving averages, of ones."""
 
 
-def trunk(weights, x):
-    w1, b1, w2, b2 = weights[:4]
-    return jax.nn.relu(jax.nn.relu(x @ w1 + b1) @ w2 + b2)
+def for_columns(arrays):
+    """The barrier makes XLA copy each transpose, rather than leave it to a slower kind of product."""
+    return [jax.lax.optimization_barrier(each.T) if each.ndim == 2 else each[:, None] for each in arrays]
 
 
-def gaussian(actor, state):
-    mu, log_std = jnp.split(trunk(actor, state) @ actor[4] + actor[5], 2, 1)
-    return mu, jnp.clip(log_std, MIN_LOG_STD, MAX_LOG_STD)
+def trunk(layers, x):
+    first = jnp.maximum(layers[0] @ x + layers[1], 0)
+    return first, jnp.maximum(layers[2] @ first + layers[3], 0)
 
 
-def squash(mu, log_std, noise):
-    u = mu + jnp.exp(log_std) * noise
-    terms = 2 * jnp.logaddexp(u, -u) - 0.5 * noise**2 - log_std
-    return jnp.tanh(u), terms.sum(1) + flat.LOG_PROB_CONSTANT * u.shape[1]
+def heads(actor, hidden):
+    """μ, and log σ before its clip."""
+    return jnp.split(actor[4] @ hidden + actor[5], 2)
 
 
-def lyapunov(critic, state, action):
-    return jnp.square(trunk(critic, jnp.concatenate([state, action], 1))).sum(1)
+def act(actor, state, noise):
+    mu, log_std = heads(actor, trunk(actor, state)[1])
+    return jnp.tanh(mu + jnp.exp(jnp.clip(log_std, MIN_LOG_STD, MAX_LOG_STD)) * noise)
 
 
-def total_loss(weights, targets, state, action, cost, next_state, done, noise):
-    actor, critic, logs = weights[flat.ACTOR], weights[flat.CRITIC], weights[flat.LOGS]
-    target_action, _ = squash(*gaussian(targets, next_state), noise[0])
-    goal = cost + DISCOUNT * (1 - done) * lyapunov(targets[flat.CRITIC], next_state, target_action)
-    value = lyapunov(critic, state, action)
-    next_action, _ = squash(*gaussian(actor, next_state), noise[1])
-    next_value = lyapunov(stop_gradient(critic), next_state, next_action)
-    delta = jnp.mean(next_value - stop_gradient(value) + COST_WEIGHT * cost)
-    log_prob = squash(*gaussian(actor, state), noise[2])[1].mean()
-    alpha, multiplier = jnp.exp(stop_gradient(logs))
-    of_logs = -logs * stop_gradient(jnp.stack([log_prob + TARGET_ENTROPY, delta]))
-    actor_loss = jnp.minimum(multiplier, 1) * delta + alpha * log_prob
-    losses = jnp.stack([actor_loss, jnp.mean((value - goal) ** 2), *of_logs])
-    return losses.sum(), losses
+def lyapunov(critic, pairs):
+    """L, and the two layers' outputs."""
+    first, features = trunk(critic, pairs)
+    return jnp.square(features).sum(0), first, features
+
+
+def through_relu(output, by_output):
+    return by_output * jnp.sign(output)  # On a CPU, `where` takes twice as long.
+
+
+def layer_gradients(x, by_output):
+    return x @ by_output.T, by_output.sum(1)
+
+
+def losses_and_gradients(weights, targets, state, action, cost, next_state, done, noise):
+    """The backward pass takes the matrices as they are stored, and the forward pass their transposes."""
+    *networks, logs = weights
+    (_, _, actor_w2, _, heads_w, _, critic_w1, _, critic_w2, _), (n, obs) = networks, state.shape
+    layers, targets = for_columns(networks), for_columns(targets)
+    actor, critic = layers[flat.ACTOR], layers[flat.CRITIC]
+    state, action, next_state, noise = state.T, action.T, next_state.T, noise.mT
+    alpha, multiplier = jnp.exp(logs)
+    multiplier = jnp.minimum(multiplier, 1)
+
+    target_pairs = jnp.vstack([next_state, act(targets, next_state, noise[0])])
+    goal = cost + DISCOUNT * (1 - done) * lyapunov(targets[flat.CRITIC], target_pairs)[0]
+    pairs = jnp.vstack([state, action])
+    value, critic_1, features = lyapunov(critic, pairs)
+    # The features' own ReLU needs no mask: where one is 0, so is the gradient of its square.
+    by_features = features * ((value - goal) * (4 / n))
+    by_critic_1 = through_relu(critic_1, critic_w2 @ by_features)
+
+    # The actor sees s′ in its first n columns and s in the rest.
+    states, epsilon = jnp.hstack([next_state, state]), jnp.hstack([noise[1], noise[2]])
+    actor_1, actor_2 = trunk(actor, states)
+    mu, unclipped = heads(actor, actor_2)
+    log_std = jnp.clip(unclipped, MIN_LOG_STD, MAX_LOG_STD)
+    spread = jnp.exp(log_std) * epsilon
+    u = mu + spread
+    next_action, new_action = jnp.split(jnp.tanh(u), 2, 1)
+    terms = 2 * jnp.logaddexp(u, -u) - 0.5 * epsilon**2 - log_std
+    log_prob = terms[:, n:].sum() / n + flat.LOG_PROB_CONSTANT * len(u)
+    next_value, next_1, next_features = lyapunov(critic, jnp.vstack([next_state, next_action]))
+    delta = jnp.mean(next_value - value + COST_WEIGHT * cost)
+    by_logs = -jnp.stack([log_prob + TARGET_ENTROPY, delta])
+    losses = [multiplier * delta + alpha * log_prob, jnp.mean((value - goal) ** 2), *(logs * by_logs)]
+
+    # Δ weighs all samples alike, so its factor can wait for the narrowest array.
+    by_next_action = critic_w1[obs:] @ through_relu(next_1, critic_w2 @ next_features) * (2 * multiplier / n)
+    # ∂ log π / ∂u is 2 tanh u, and ∂ log π / ∂ log σ has a further −1.
+    by_u = jnp.hstack([by_next_action * (1 - next_action**2), new_action * (2 * alpha / n)])
+    by_log_std = by_u * spread - jnp.where(jnp.arange(2 * n) < n, 0, alpha / n)
+    by_heads = jnp.vstack([by_u, jnp.where(log_std == unclipped, by_log_std, 0)])
+    by_actor_2 = through_relu(actor_2, heads_w @ by_heads)
+    by_actor_1 = through_relu(actor_1, actor_w2 @ by_actor_2)
+    gradients = [
+        *layer_gradients(states, by_actor_1),
+        *layer_gradients(actor_1, by_actor_2),
+        *layer_gradients(actor_2, by_heads),
+        *layer_gradients(pairs, by_critic_1),
+        *layer_gradients(critic_1, by_features),
+        by_logs,
+    ]
+    return jnp.stack(losses), flat.join(gradients, jnp.concatenate)
 
 
 class Agent:
@@ -75,16 +144,14 @@ class Agent:
         self.current = State(
             weights, targets, jnp.zeros_like(weights), jnp.zeros_like(weights), jnp.zeros(2, weights.dtype)
         )
-        self._compile = compile
+        self._compile = partial(compile, compiler_options=compiler_options())
 
     def losses(self, current, *batch):
-        return total_loss(self.layout.unpack(current.weights), self.layout.unpack(current.targets), *batch)[1]
+        return self.gradients(current, *batch)[0]  # XLA drops the unused backward pass.
 
     def gradients(self, current, *batch):
-        # By the pieces: the gradient of each slice of the vector would be padded to its whole length.
         weights, targets = self.layout.unpack(current.weights), self.layout.unpack(current.targets)
-        gradients, losses = jax.grad(total_loss, has_aux=True)(weights, targets, *batch)
-        return losses, flat.join(gradients, jnp.concatenate)
+        return losses_and_gradients(weights, targets, *batch)
 
     def descend(self, current, *batch):
         losses, gradient = self.gradients(current, *batch)

@@ -54,10 +54,11 @@ def _(torch, weights, *, compile, device):
 def _(torch, weights, *, device, dtype):
     act = TORCH_TUNED.load().act
     merged = [torch.tensor(each, device=device) for each in flat.merge_heads(weights, np.concatenate)]
+    actor = flat.for_columns(merged)
 
     def choose(state):
-        noise = torch.randn(len(state), len(weights[-1]), device=device, dtype=dtype)
-        return act(merged, torch.from_numpy(state).to(device), noise).cpu().numpy()
+        noise = torch.randn(len(weights[-1]), len(state), device=device, dtype=dtype)
+        return act(actor, torch.from_numpy(state.T).to(device), noise).cpu().numpy().T
 
     return choose
 
@@ -104,7 +105,7 @@ def _(jax, weights, *, compile, device, dtype):
 
     @compile
     def forward(vector, state, noise):
-        return tuned.squash(*tuned.gaussian(layout.unpack(vector), state), noise)[0]
+        return tuned.act(flat.for_columns(layout.unpack(vector)), state.T, noise.T).T
 
     return lambda state: np.asarray(forward(vector, state, draw((len(state), act))))
 

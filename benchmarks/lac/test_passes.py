@@ -78,28 +78,33 @@ def _(torch, weights, *, compile):
 
 @layers.implement("torch", variant="tuned", modes="eager")
 def _(torch, weights, *, compile):
-    tuned, merged = TORCH_TUNED.load(), flat.merge_heads(weights, torch.cat)
-    return lambda state, action: (
-        *tuned.gaussian(merged, state),
-        tuned.lyapunov(merged[flat.CRITIC], state, action),
-    )
+    tuned, networks = TORCH_TUNED.load(), flat.for_columns(flat.merge_heads(weights, torch.cat))
+
+    def forward(state, action):
+        mu, log_std = tuned.gaussian(networks, state.T)
+        return mu.T, log_std.T, tuned.lyapunov(networks[flat.CRITIC], state.T, action.T)
+
+    return forward
 
 
 @actor.implement("torch", variant="tuned", modes="eager")
 def _(torch, weights, *, compile):
-    tuned, merged = TORCH_TUNED.load(), flat.merge_heads(weights, torch.cat)
-    squash = TORCH.load().squash_by_formula
+    tuned, network = TORCH_TUNED.load(), flat.for_columns(flat.merge_heads(weights, torch.cat))
 
     def forward(state):
-        mu, log_std = tuned.gaussian(merged, state)
-        return squash(mu, log_std, torch.randn_like(mu))
+        mu, log_std = tuned.gaussian(network, state.T)
+        noise = torch.randn_like(mu)
+        u = torch.addcmul(mu, log_std.exp(), noise)
+        log_prob = torch.rsub(tuned.surprise(u, log_std, noise).sum(0), flat.LOG_PROB_CONSTANT * len(u))
+        return u.tanh_().T, log_prob
 
     return forward
 
 
 @critic.implement("torch", variant="tuned", modes="eager")
 def _(torch, weights, *, compile):
-    return partial(TORCH_TUNED.load().lyapunov, weights)
+    lyapunov, network = TORCH_TUNED.load().lyapunov, flat.for_columns(weights)
+    return lambda state, action: lyapunov(network, state.T, action.T)
 
 
 @layers.implement("tensorflow", requires=TFP)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,8 +24,8 @@ def ops(lac):
     return found
 
 
-def run(op, way="torch-eager-plain", size=None):
-    cases = op.list_cases([size] if size else None, full=True)
+def run(op, way="torch-eager-plain", size=None, **setting):
+    cases = op.list_cases([size] if size else None, full=True, **setting)
     case = next(c for c in cases if (f"{c.framework}-{c.mode}-{c.variant}", c.device) == (way, "cpu"))
     if found := case.evident_obstacle():
         pytest.skip(found.reason)
@@ -109,8 +110,38 @@ def test_the_check_passes_with_lambda_beyond_its_clip(ops, lac):
 
     op = dataclasses.replace(ops["lac_learn"], inputs=inputs)
     op.implementations = ops["lac_learn"].implementations
-    for way in ["torch-eager-plain", "torch-eager-tuned"]:
+    for way in ["torch-eager-plain", "torch-eager-tuned", "jax-jit-tuned"]:
         run(op, way, size=32)
+
+
+@pytest.mark.parametrize("way", ["torch-eager-tuned", "jax-jit-tuned"])
+@pytest.mark.parametrize(("batch", "obs", "act", "hidden"), [(1, 2, 1, 9), (6, 6, 6, 6)])
+def test_the_hand_written_gradients_hold_where_shapes_hide_a_transposition(ops, way, batch, obs, act, hidden):
+    dims = {"obs": [obs], "act": [act], "hidden": [hidden]}
+    for op in (ops["lac_learn"].stages["+ backward"], ops["choose_action"]):
+        run(op, way, batch, dims=dims)
+
+
+def test_the_tuned_jax_agent_outlives_an_option_of_xla(ops, lac, monkeypatch):
+    pytest.importorskip("jax")
+    tuned = lac("jax_tuned")
+    find_options = tuned.compiler_options.__wrapped__
+    monkeypatch.setattr(tuned, "CPU_OPTIONS", {"xla_cpu_since_renamed": True})
+    with pytest.warns(UserWarning, match="xla_cpu_since_renamed"):
+        assert find_options() == {}
+
+
+@pytest.mark.parametrize("folder", [None, "lib64", "include", "targets/x86_64-linux/include"])
+def test_the_cpp_wrapper_skips_on_a_gpu_without_the_toolkit(lac, monkeypatch, tmp_path, folder):
+    extension, agents = pytest.importorskip("torch.utils.cpp_extension"), lac("agents")
+    monkeypatch.setattr(extension, "CUDA_HOME", folder and str(tmp_path))
+    if folder and "include" in folder:
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "cuda.h").touch()
+        assert agents.has_cuda_toolkit()
+    else:
+        with pytest.raises(pytest.skip.Exception, match="needs the CUDA toolkit"):
+            agents.TORCH_CPP.build([SimpleNamespace(is_cuda=True)], [], None)
 
 
 @pytest.mark.parametrize(
