@@ -26,10 +26,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from tools.findings.ratios import ANY, MeasuredRatio, NotRun, Pick, measure_ratio
-from tools.findings.rules import Rule, Verdict, about, at_least, at_most, no_change
+from tools.findings.rules import NO_CHANGE_MARGIN, Rule, Verdict, about, at_least, at_most, no_change
 
 __all__ = [
     "ANY",
+    "NO_CHANGE_MARGIN",
     "Answer",
     "Claim",
     "Command",
@@ -65,6 +66,8 @@ class Answer:
     """One line of Markdown."""
     remark: str = ""
     """Follows the verdict."""
+    is_narrow: bool | None = None
+    """Whether the interval is within its rule's margin. None where there is no single interval."""
 
 
 @dataclass(frozen=True)
@@ -101,8 +104,6 @@ class Section:
     """Markdown before the claims. It holds no measured figure."""
     claims: Sequence[Claim] = ()
     reports: Sequence[Report] = ()
-    closing: bool = False
-    """Goes after every other module's sections."""
 
     @property
     def commands(self) -> list[Command]:
@@ -116,7 +117,9 @@ def ratio(numerator: Pick, denominator: Pick, rule: Rule) -> Callable[[Any], Ans
     def answer(ranking: Any) -> Answer:
         measured = measure_ratio(ranking, numerator, denominator)
         verdict, remark = rule.judge(measured.low, measured.high)
-        return Answer(verdict, f"{measured}: {measured.basis}", remark)
+        return Answer(
+            verdict, f"{measured}: {measured.basis}", remark, rule.is_narrow(measured.low, measured.high)
+        )
 
     return answer
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from opbench.reports.units import ABSENT, format_machine
 from opbench.results.rankings import Ranking
 from tools.findings.claims import Answer, Claim, Command, NotRun, Report, Section, Verdict, table
-from tools.findings.rules import SLACK
+from tools.findings.rules import MARGIN, NO_CHANGE_MARGIN, SLACK
+from tools.findings.sections import commands_of
 from tools.findings.store import ROOT, load
 
 PAGE = ROOT / "docs" / "findings.md"
@@ -15,37 +16,48 @@ PAGE = ROOT / "docs" / "findings.md"
 _INTRODUCTION = """\
 # Findings
 
-Published claims about the speed of small networks, measured again: {counts}.
+What makes small networks fast, and published claims about that, measured again. A ratio is one case's time
+over another's, with its 95% interval. [Method](#method) defines the verdicts and gives each run's command."""
+
+_METHOD = """\
+## Method
+
+The verdicts on this page: {counts}.
 The published figures date from 2020–2024, on other hardware and older frameworks.
-
-This page is generated from the result files in `tools/findings/results/`. To renew it, on a quiet machine:
-
-```sh
-python -m tools.findings measure    # or only the runs you name
-python -m tools.findings write
-```
-
-A ratio is one case's time over another's, with its 95% interval across fresh processes. The cases of one
-op and size are interleaved in each process. For a phase, the interval is the whole call's, scaled by the
-phase's share: it leaves out the error of that share.
 
 | Verdict | Rule |
 |---|---|
 | holds | The whole interval is in the claimed range. |
+| borderline | Only part of it is, and it is within ±{margin:.0%}, or ±{tie:.0%} for a claim of no change. |
 | does not hold | None of it is. The remark says when the direction holds and only the size is off. |
-| cannot tell | Only part of it is. |
+| cannot tell | Only part of it is, and it is wider than that. |
 | not run | Nothing was measured, for the reason given. |
 
 The claimed range is the published ratio, give or take {slack:.0%} of its excess over 1. Bounds and targets
-get no such allowance."""
+get no such allowance.
+
+Intervals are across fresh processes, and the cases of one op and size are interleaved in each. The machine's
+speed drifts, so times from different runs cannot be compared. For a phase, the interval is the whole call's,
+scaled by the phase's share: it leaves out the error of that share.
+
+This page is generated from the result files of the runs below. To renew it, on a quiet machine:
+
+```sh
+python -m tools.findings measure    # or only the runs you name
+python -m tools.findings write
+```"""
 
 
 def render(sections: Sequence[Section], folder: Path) -> str:
     verdicts = Counter(answer(claim, folder).verdict for section in sections for claim in section.claims)
     counts = ", ".join(f"{verdicts[verdict]} “{verdict}”" for verdict in Verdict)
-    blocks = [_INTRODUCTION.format(counts=counts, slack=SLACK)]
-    for section in sections:
-        blocks += filter(None, _section(section, folder))
+    runs = [_command_row(command, folder) for _, command in sorted(commands_of(sections).items())]
+    blocks = [
+        _INTRODUCTION,
+        *(block for section in sections for block in _section(section, folder) if block),
+        _METHOD.format(counts=counts, slack=SLACK, margin=MARGIN, tie=NO_CHANGE_MARGIN),
+        table(["Run", "Command", "Hardware", "Software", "Date"], runs),
+    ]
     return "\n\n".join(block.strip() for block in blocks) + "\n"
 
 
@@ -66,9 +78,6 @@ def _section(section: Section, folder: Path) -> Iterator[str]:
     for report in section.reports:
         yield report.title and f"### {report.title}"
         yield _report(report, folder)
-    if section.commands:
-        rows = [_command_row(command, folder) for command in section.commands]
-        yield table(["Run", "Command", "Hardware", "Software", "Date"], rows)
 
 
 def _claim_row(claim: Claim, found: Answer) -> list[str]:
@@ -94,6 +103,7 @@ def _command_row(command: Command, folder: Path) -> list[str]:
     if isinstance(result, Ranking):
         software = [f"{name} {version}" for name, version in result.versions.items()]
         software += [f"{result.threads} thread{'s' * (result.threads != 1)}"] if result.threads else []
+        software.append(f"{max((len(case.processes) for case in result.cases), default=0)} processes")
     else:
         software = [f"{name} {old} → {new}" for name, (old, new) in result.differences.items() if old and new]
         if unshared := len(result.differences) - len(software):

@@ -29,11 +29,21 @@ class Pick:
     device: str = "cpu"
     phase: str | None = None
     """Counts only this phase of the call."""
+    bound: bool = False
+    """Chooses among the bounds, which do only part of the op's work, and not among the cases."""
+
+    @classmethod
+    def of(cls, case: RankedCase) -> "Pick":
+        return cls(**{axis: getattr(case, axis) for axis in _AXES}, bound=case.bound)
 
     def find(self, ranking: Ranking) -> RankedCase:
         wanted = {axis: str(getattr(self, axis)) for axis in _AXES if getattr(self, axis) != ANY}
-        cases = [c for c in ranking.cases if all(str(getattr(c, axis)) == wanted[axis] for axis in wanted)]
-        name = f"`{' '.join(wanted.values())}`"
+        cases = [
+            case
+            for case in ranking.cases
+            if case.bound == self.bound and all(str(getattr(case, axis)) == wanted[axis] for axis in wanted)
+        ]
+        name = "a bound of " * self.bound + f"`{' '.join(wanted.values())}`"
         if not cases:
             has_device = any(case.device == self.device for case in ranking.cases)
             raise NotRun("no GPU" if self.device == "gpu" and not has_device else f"{name} was not measured")

@@ -8,6 +8,7 @@ from opbench.reports.units import ABSENT, format_seconds
 from opbench.results.rankings import Ranking
 from tools.findings.claims import (
     ANY,
+    NO_CHANGE_MARGIN,
     Answer,
     Claim,
     Command,
@@ -31,7 +32,8 @@ TASKS = f"--size {PENDULUM} --size Coinrun --device cpu"
 MATVEC = Command(
     "matvec",
     "run matvec --framework autograd --framework jax --device cpu"
-    + "".join(f" --size {shape}" for shape in SHAPES),
+    + "".join(f" --size {shape}" for shape in SHAPES)
+    + " --budget 240",
 )
 ROLLOUTS = Command(
     "rollouts",
@@ -99,7 +101,7 @@ SECTIONS = [
                 "Is it slower with jit than without?",
                 "yes",
                 MATVEC,
-                ratio(matvec("jax", "jit"), matvec("jax"), at_least(1)),
+                ratio(matvec("jax", "jit"), matvec("jax"), at_least(1, NO_CHANGE_MARGIN)),
             ),
             Claim("Does JAX beat Autograd at 4096²?", "from about 4096²", MATVEC, jax_wins_at(4096)),
             Claim("Does it at 8192²?", "from about 4096²", MATVEC, jax_wins_at(8192)),

@@ -1,12 +1,15 @@
 """The modules whose `SECTIONS` make up the page, in its order. To add one, add its line."""
 
 import importlib
+from collections.abc import Sequence
 
 from tools.findings.claims import Command, Section
 
 MODULES: list[str] = [
     # Keep one name a line.
+    "advice",
     "lac",
+    "targets",
     "rollouts",
     "small_models",
     "rl",
@@ -14,13 +17,10 @@ MODULES: list[str] = [
 
 
 def all_sections() -> list[Section]:
-    sections = [
-        each for name in MODULES for each in importlib.import_module(f"tools.findings.{name}").SECTIONS
-    ]
-    return sorted(sections, key=lambda section: section.closing)
+    return [each for name in MODULES for each in importlib.import_module(f"tools.findings.{name}").SECTIONS]
 
 
-def commands_of(sections: list[Section]) -> dict[str, Command]:
+def commands_of(sections: Sequence[Section]) -> dict[str, Command]:
     commands: dict[str, Command] = {}
     for section in sections:
         for command in section.commands:

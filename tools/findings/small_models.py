@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from opbench.reports.units import format_seconds
+from opbench.reports.units import ABSENT
 from opbench.results.rankings import Ranking
 from tools.findings.claims import (
     Answer,
@@ -14,6 +14,7 @@ from tools.findings.claims import (
     Pick,
     Report,
     Section,
+    Verdict,
     about,
     at_least,
     at_most,
@@ -23,12 +24,16 @@ from tools.findings.claims import (
     table,
 )
 
-WIDTHS = (10, 128, 512)
+WIDTHS = (10, 512)
 PHASES = ("zero_grad", "forward", "loss", "backward", "step")
+_TRAINING = "run mlp_train --framework torch --mode eager --device cpu --variant plain"
 BINDINGS = Command(
     "mlp-bindings",
-    "run mlp_train --framework torch --mode eager --device cpu" + "".join(f" --size {w}" for w in WIDTHS),
+    f"{_TRAINING} --variant fused --variant python_from_r --variant reticulate "
+    f"--size {WIDTHS[0]} --size {WIDTHS[1]} --budget 330",
 )
+# Apart, since few machines have R's torch package.
+R_TORCH = Command("mlp-r-torch", f"{_TRAINING} --variant r_torch --size {WIDTHS[0]} --budget 200")
 INFERENCE = Command("mlp-inference", "run mlp_inference --framework torch --mode eager")
 BUFFER = Command("buffer-fill", "run buffer_fill --framework torch --size all")
 
@@ -61,31 +66,34 @@ def step_suffers_most(variant: str) -> Callable[[Ranking], Answer]:
         # The two intervals have to be apart.
         low = step.low and rival.high and step.low / rival.high
         high = step.high and rival.low and step.high / rival.low
-        verdict, _ = at_least(1).judge(low, high)
+        verdict, remark = at_least(1).judge(low, high)
         measured = f"`step` is slowed {step}, and the worst other phase, `{worst}`, {rival}"
-        return Answer(verdict, measured, "judged by whether the two intervals are apart")
+        if verdict in (Verdict.HOLDS, Verdict.DOES_NOT_HOLD):
+            remark = "the two intervals are apart"
+        return Answer(verdict, measured, remark)
 
     return answer
 
 
-def by_width(ranking: Ranking) -> str:
-    variants = ("fused", "python_from_r", "reticulate")
+def by_phase(bindings: Ranking, r_torch: Ranking) -> str:
+    columns = {"reticulate": bindings, "r_torch": r_torch}
+    python = training("plain").find(bindings)
+
+    def slowdown(variant: str, phase: str) -> object:
+        try:
+            return over_python(columns[variant], training(variant, phase=phase))
+        except NotRun:
+            return ABSENT
+
     rows = [
-        [
-            width,
-            format_seconds(training("plain", width).find(ranking).seconds),
-            *(over_python(ranking, training(variant, width)) for variant in variants),
-        ]
-        for width in WIDTHS
+        [f"`{phase}`", f"{python.phases[phase]:.0%}", *(slowdown(variant, phase) for variant in columns)]
+        for phase in PHASES
     ]
-    return table(["Width", "A step in Python", *(f"`{variant}` over that" for variant in variants)], rows)
-
-
-def by_phase(ranking: Ranking) -> str:
-    ratios = {phase: over_python(ranking, training("reticulate", phase=phase)) for phase in PHASES}
-    python = training("plain").find(ranking)
-    rows = [[f"`{phase}`", f"{python.phases[phase]:.0%}", ratios[phase]] for phase in PHASES]
-    return table(["Phase", "Share in Python", "`reticulate` over Python"], rows)
+    once = [f"{over_python(bindings, training('python_from_r', w))} as long at width {w}" for w in WIDTHS]
+    return (
+        table(["Phase", "Share in Python", *(f"`{variant}` over Python" for variant in columns)], rows)
+        + f"\n\nCalled once from R, the whole Python loop takes {', and '.join(once)}."
+    )
 
 
 def converting_once(question: str, variant: str, size: str, device: str = "cpu") -> Claim:
@@ -97,7 +105,8 @@ SECTIONS = [
     Section(
         "Overhead in small models",
         source="the “Runtime” issue of mlverse/torch",
-        text="[The workloads](small-models.md) use an MLP of width 10 at batch 200, in eager torch.",
+        text="[The workloads](small-models.md) use an MLP of width 10 at batch 200, in eager torch. "
+        "R's own torch package ran on [an older libtorch](small-models.md#the-r-variants) than Python's.",
         claims=[
             Claim(
                 "Is a training loop in R, calling torch through reticulate, slower than in Python?",
@@ -108,13 +117,13 @@ SECTIONS = [
             Claim(
                 "Is R's own torch package slower than Python?",
                 "12–20×",
-                BINDINGS,
+                R_TORCH,
                 needing_r_torch(ratio(training("r_torch"), training("plain"), about(12, 20))),
             ),
             Claim(
                 "Does the optimiser's step suffer most in R's own torch package?",
                 "yes",
-                BINDINGS,
+                R_TORCH,
                 needing_r_torch(step_suffers_most("r_torch")),
             ),
             Claim(
@@ -137,7 +146,7 @@ SECTIONS = [
                 ),
             ),
         ],
-        reports=[Report("By width", [BINDINGS], by_width), Report("By phase", [BINDINGS], by_phase)],
+        reports=[Report("By phase", [BINDINGS, R_TORCH], by_phase)],
     ),
     Section(
         "Filling a rollout buffer",

@@ -26,6 +26,7 @@ def row(findings, tmp_path):
         case("tuned", 1e-3, phases={"step": 0.25}),
         case("broken", None, reason="a | b"),
         case("plain", 1e-3, op="other"),
+        case("floor", 5e-4, bound=True),
     ]
     write_result(Ranking(cases=cases, machine=Machine(cpu="Some CPU")), tmp_path / "saved.json")
 
@@ -53,6 +54,8 @@ def row(findings, tmp_path):
         ({"device": "gpu"}, {}, "**not run**: no GPU"),
         ({"variant": "broken"}, {}, r"failed: a \| b"),
         ({"variant": "absent"}, {}, "was not measured"),
+        ({}, {"variant": "*", "bound": True}, "against `floor` 500 µs"),
+        ({}, {"variant": "floor"}, "was not measured"),
         ({"phase": "absent"}, {}, "has no phase `absent`"),
     ],
 )
@@ -71,6 +74,36 @@ def test_the_committed_page_is_what_the_committed_results_generate(findings):
     page, sections = findings("page"), findings("sections").all_sections()
     expected = page.render(sections, findings("store").RESULTS)
     assert page.PAGE.read_text(encoding="utf-8") == expected, "run `python -m tools.findings write`"
+
+
+@pytest.mark.parametrize(
+    "run", ["lac-train-plain", "lac-parts", "lac-in-place", "matvec", "mlp-bindings", "mlp-r-torch"]
+)
+def test_runs_with_a_budget_for_published_claims_have_narrow_intervals(findings, run):
+    sections, results = findings("sections").all_sections(), findings("store").RESULTS
+    claims = [
+        claim for each in sections for claim in each.claims if claim.command and claim.command.name == run
+    ]
+    answers = {claim.question: findings("page").answer(claim, results) for claim in claims}
+    assert any(answer.is_narrow for answer in answers.values())
+    assert [question for question, answer in answers.items() if answer.is_narrow is False] == []
+
+
+@pytest.mark.parametrize(
+    ("compiled", "expected"),
+    [(1.5e-3, "holds"), (2e-3, "borderline"), (2.5e-3, "does not hold")],
+)
+def test_tuned_is_held_to_plain_in_its_own_mode(findings, compiled, expected):
+    cases = [
+        case("plain", 9e-3),
+        case("tuned", 3e-3),
+        case("plain", 2e-3, mode="compile"),
+        case("tuned_cpp", compiled, mode="compile"),
+        case("tuned", 1.0, mode="script"),
+    ]
+    answer = findings("targets").tuned_is_never_slower(Ranking(cases=cases))
+    assert answer.verdict == expected
+    assert "of 2 pairs, `torch compile`" in answer.measured
 
 
 def test_committed_results_have_a_command_and_no_local_path(findings):
