@@ -99,15 +99,11 @@ def _(jax, weights, *, compile, device):
 
 @JAX_TUNED.implements(choose_action)
 def _(jax, weights, *, compile, device, dtype):
-    """One buffer of weights to pass, and noise from NumPy, which needs no key to be split and returned."""
-    tuned, layout, draw, act = JAX_TUNED.load(), flat.Layout(weights), numpy_noise(dtype), len(weights[-1])
-    vector = jax.device_put(flat.pack(weights, np.concatenate), device)
-
-    @compile
-    def forward(vector, state, noise):
-        return tuned.act(flat.for_columns(layout.unpack(vector)), state.T, noise.T).T
-
-    return lambda state: np.asarray(forward(vector, state, draw((len(state), act))))
+    """Noise from NumPy needs no key to be split and returned. XLA would copy layers out of a flat vector."""
+    tuned, draw, act = JAX_TUNED.load(), numpy_noise(dtype), len(weights[-1])
+    actor = jax.device_put(flat.for_columns(flat.merge_heads(weights, np.concatenate)), device)
+    forward = compile(lambda actor, state, noise: tuned.act(actor, state.T, noise.T).T)
+    return lambda state: np.asarray(forward(actor, state, draw((len(state), act))))
 
 
 test_choose_action = choose_action.test()
