@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import optimization_barrier
 
 from ..adam import BETA_1, BETA_2, EPSILON
 from . import flat
@@ -49,7 +50,7 @@ class State(NamedTuple):
 
 def for_columns(arrays):
     """The barrier makes XLA copy each transpose, rather than leave it to a slower kind of product."""
-    return [jax.lax.optimization_barrier(each.T) if each.ndim == 2 else each[:, None] for each in arrays]
+    return [optimization_barrier(each.T) if each.ndim == 2 else each[:, None] for each in arrays]
 
 
 def trunk(layers, x):
@@ -78,7 +79,9 @@ def through_relu(output, by_output):
 
 
 def layer_gradients(x, by_output):
-    return x @ by_output.T, by_output.sum(1)
+    # A product is fastest with its narrow side as the rows.
+    by_matrix = x @ by_output.T if len(x) <= len(by_output) else optimization_barrier(by_output @ x.T).T
+    return by_matrix, by_output.sum(1)
 
 
 def losses_and_gradients(weights, targets, state, action, cost, next_state, done, noise):
