@@ -70,3 +70,10 @@ def test_long_slices_overrule_short_ones_whose_caches_never_warm(steady, verdict
     evidence = evidence_of(ModelSide("base", 1e-5), ModelSide("head", steady * 1e-5, cold=[1.0] * 200))
     assert (evidence.judgement.verdict, evidence.ratio) == (verdict, pytest.approx(steady))
     assert "from long slices" in evidence.remark
+
+
+@pytest.mark.parametrize(("fewest", "slices"), [(0, 1), (6, 6), (99, 10)])
+def test_a_long_call_in_a_ranking_gets_the_slices_that_a_budget_buys(fewest, slices):
+    side = ModelSide("long", 0.4, cold=[])
+    effort = Effort(0.01, seconds=0, in_step=False, fewest_slices=fewest)
+    assert len(Interleaver().time([side], effort).seconds["long"]) == slices

@@ -38,7 +38,7 @@ class Interleaver:
             paces = [calibrate(contenders, split=effort.long_passes > 0)] * len(contenders)
         else:
             paces = [calibrate([each], lead_in_seconds=_OWN_LEAD_IN_SECONDS) for each in contenders]
-            paces = [_in_one_batch(pace) for pace in paces]
+            paces = [_in_one_batch(pace, effort.fewest_slices) for pace in paces]
         is_limited = any(each.rounds is not None for each in contenders)
         slices = self.alternate(contenders, paces, self.any_core())
         # Stopping looks at the slices' spread and never at their ratio, which it would bias. Another
@@ -88,10 +88,11 @@ class Interleaver:
         return random.choice(sorted(os.sched_getaffinity(0))) if sys.platform == "linux" else None
 
 
-def _in_one_batch(pace: Pace) -> Pace:
+def _in_one_batch(pace: Pace, fewest_slices: int) -> Pace:
     """A ranking gives the mean time of a steady loop."""
     calls = pace.calls * (pace.batches + pace.lengths // 2)
-    return Pace(calls, min(pace.slices, _OWN_SLICES), pace.concurrent, lead_in=pace.lead_in)
+    slices = min(max(pace.slices, fewest_slices), _OWN_SLICES)
+    return Pace(calls, slices, pace.concurrent, lead_in=pace.lead_in)
 
 
 def _is_precise(slices: Sequence[Sequence[Slice]], effort: Effort) -> bool:

@@ -40,6 +40,8 @@ class Effort:
     """All make the same calls, as stateful code needs, and none goes on when another has failed."""
     long_passes: int = 0
     """Of long slices, to see whether the short ones tell the truth."""
+    fewest_slices: int = 1
+    """For each contender that is not in step, however long its calls are."""
 
 
 @dataclass(frozen=True)

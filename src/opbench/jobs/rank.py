@@ -5,6 +5,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -34,6 +35,8 @@ _CHEAP_SECONDS = 20
 # A budget buys processes until every interval is within this factor of its ratio.
 _SETTLED, _MOST_BUDGETED_PROCESSES = 1.02, 40
 _EFFORT = Effort(standard_error=0.005, seconds=1.2, in_step=False)
+# A long call gets one slice, which is as noisy as the machine. This much budget for a race buys it another.
+_BUDGET_PER_SLICE = 30
 
 
 def op_launcher(selection: Selection, scratch: Path, timeout: float = DEFAULT_TIMEOUT) -> Launcher:
@@ -61,7 +64,7 @@ class Rank:
         self, selection: Selection, timeout: float = DEFAULT_TIMEOUT, budget: float | None = None
     ) -> None:
         self.races: dict[Race, list[Key]] = {}
-        self._selection, self._timeout = selection, timeout
+        self._selection, self._timeout, self._seconds = selection, timeout, budget or 0
         self._lineup = Lineup(races=[], dims=[], skipped={}, notes=[], complete=True)
         self._started = time.monotonic()
         self._timing_ends = self.deadline = self._started + budget if budget else None
@@ -78,14 +81,15 @@ class Rank:
     def heats(self) -> Sequence[Heat]:
         if self._has_enough():
             return []
-        heats = []
+        slices = int(self._seconds / len(self.races) / _BUDGET_PER_SLICE)
+        effort, heats = replace(_EFFORT, fewest_slices=slices), []
         for race, keys in self.races.items():
             if cases := [key for key in keys if entrant_of(key) not in race.failures]:
                 # Floors go first, and absorb each framework's start-up. Cases go in a new order every
                 # time, so that none keeps a lucky place in memory.
                 order = [*dict.fromkeys(key.floor for key in cases), *random.sample(cases, len(cases))]
                 entrants = [each for each in map(entrant_of, order) if each not in race.failures]
-                heats.append(Heat(race, entrants, _EFFORT))
+                heats.append(Heat(race, entrants, effort))
         return heats
 
     def _has_enough(self) -> bool:
