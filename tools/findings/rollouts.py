@@ -38,10 +38,11 @@ MATVEC = Command(
 ROLLOUTS = Command(
     "rollouts",
     f"run mlp_rollout conv_rollout {TASKS} --framework numpy --framework autograd --framework torch "
-    "--framework jax --mode eager --mode jit --variant plain --variant random",
+    "--framework jax --mode eager --mode jit --variant plain --variant random --budget 360",
 )
 POLICIES = Command(
-    "policies", f"run mlp_policy conv_policy {TASKS} --mode eager --mode jit --mode graph --mode xla"
+    "policies",
+    f"run mlp_policy conv_policy {TASKS} --mode eager --mode jit --mode graph --mode xla --budget 120",
 )
 
 
