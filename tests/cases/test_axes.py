@@ -73,7 +73,7 @@ def test_what_is_no_dim_is_refused(text):
         read_dim(text)
 
 
-@pytest.mark.parametrize("text", ["hidden=8193", "obs=65537", "batch=16777217", "own=" + "9" * 5000])
+@pytest.mark.parametrize("text", ["hidden=8193", "obs=65537", "batch=2097153", "own=" + "9" * 5000])
 def test_a_dim_past_its_limit_is_refused(text):
     with pytest.raises(ValueError, match="past its limit"):
         read_dim(text)
@@ -85,3 +85,11 @@ def test_only_what_the_user_asks_for_has_a_limit_on_its_product():
     op.list_cases(dims={"columns": [256]})[0].refuse_if_oversized()
     with pytest.raises(UsageError, match="rows=1048576 × columns=257 is past the limit"):
         op.list_cases(dims={"columns": [257]})[0].refuse_if_oversized()
+
+
+@pytest.mark.parametrize("kind", ["stages", "bounds"])
+@pytest.mark.parametrize("other", [{"axes": {}}, {"axes": {"rows": [4], "columns": [9]}}, LABELLED])
+def test_a_stage_or_bound_that_would_time_other_work_is_refused(kind, other):
+    declare(**{kind: {"part": declare()}})
+    with pytest.raises(UsageError, match="would time other work"):
+        declare(**{kind: {"part": declare(**other)}})

@@ -43,7 +43,7 @@ def test_a_case_computes_in_its_dtype_and_a_wrong_one_fails(framework, dtype):
 
 
 def test_float32_cannot_pass_for_float64():
-    with pytest.raises(AssertionError, match="has dtype float32, expected float64"):
+    with pytest.raises(AssertionError, match=r"has dtype float32, expected float64: .* dtypes='float32'"):
         prepare(case_of(lambda np: lambda x: np.float32(x * x)))
     with pytest.raises(AssertionError, match="is wrong"):
         prepare(case_of(lambda np: lambda x: np.float64(np.float32(x * x))))

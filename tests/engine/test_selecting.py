@@ -58,3 +58,9 @@ def test_what_is_asked_for_by_name_must_exist(selected, message):
 def test_a_broken_file_makes_only_a_run_of_everything_incomplete():
     assert not plan(problems=["broken"]).complete
     assert plan(problems=["broken"], ops=("long",)).complete
+
+
+def test_a_shipped_op_does_not_stand_in_while_a_file_is_broken():
+    assert plan(ops=("relu",)).notes == ["relu is from the shipped suite."]
+    with pytest.raises(UsageError, match=r"no op 'relu' in here\..*test_relu.py fails"):
+        plan(problems=["test_relu.py fails to import"], ops=("relu",))

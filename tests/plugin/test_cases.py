@@ -169,7 +169,9 @@ WITH_AXES = """
 def test_dims_and_dtype_give_other_ids_and_are_saved(pytester, run):
     pytester.makepyfile(WITH_AXES)
     dims = [f"--opbench-dim={each}" for each in ["rows=9", "columns=2", "obs=17"]]
-    [(name, row)] = run(*dims, "--opbench-dtype=float64").saved.items()
+    result = run(*dims, "--opbench-dtype=float64")
+    assert "opbench ignored --opbench-dim obs: no selected op has it" in result.outlines
+    [(name, row)] = result.saved.items()
     assert name == "test_twice[numpy-cpu-eager-plain-9-columns2-float64]"
     assert row["group"] == "twice 9-columns2-float64"
     expected = {"size": 9, "dims": {"rows": 9, "columns": 2}, "dtype": "float64"}
@@ -179,7 +181,7 @@ def test_dims_and_dtype_give_other_ids_and_are_saved(pytester, run):
 @pytest.mark.parametrize(
     ("dims", "message"),
     [
-        (["colums=2"], "no op has a dimension 'colums'. Use batch, obs, act, hidden, rows, columns."),
+        (["colums=2"], "no op has a dimension 'colums'. Use batch, obs, act, hidden, rows, columns"),
         (["hidden=9000"], "hidden is past its limit of 8,192"),
         (["rows=1000000", "columns=1000"], "op twice is too large"),
     ],
@@ -189,3 +191,9 @@ def test_a_bad_dim_is_refused_before_anything_runs(pytester, dims, message):
     result = pytester.runpytest_subprocess(*(f"--opbench-dim={each}" for each in dims))
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert message in result.stderr.str()
+
+
+def test_the_usual_test_is_placed_where_it_is_assigned(pytester):
+    pytester.makepyfile(test_own=WITH_AXES)
+    result = pytester.runpytest_subprocess("--opbench-dtype=bfloat16", "-rs")
+    assert "SKIPPED [1] test_own.py:10: NumPy has no bfloat16" in result.outlines

@@ -159,6 +159,15 @@ def test_strings_stay_text_in_csv(text):
         assert not field.lstrip().startswith(tuple("=+-@"))
 
 
+def test_the_reproduce_command_keeps_only_the_dims_of_its_row():
+    flagged = row("t.py::test[jax-cpu-jit-plain-32-act6-float64]", "slower")
+    dims = [f"--opbench-dim={each}" for each in ["batch=32", "act=6", "act=2", "width=8"]]
+    words = shlex.split(
+        reproduce_command(comparison(pytest_args=[*dims, "--opbench-dtype=float64"]), flagged)
+    )
+    assert words[words.index(flagged.id) + 1 :] == [*dims[:2], "--opbench-dtype=float64"]
+
+
 def test_the_reproduce_command_survives_a_shell():
     flagged = row("t.py::test[jax-cpu it's $HOME]", "slower")
     result = comparison(

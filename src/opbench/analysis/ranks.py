@@ -77,7 +77,10 @@ def rank(
     unit: str | None = None,
 ) -> None:
     """Fills in `cases` with what the race showed of them, per call or per `unit`."""
-    times = {each: own for each in cases if any(own := times_of(race, each, each if unit else None))}
+    # A bound is a part of a case's call, so it is divided by a case's count.
+    counting = next((each for each in cases if not cases[each].bound and any(times_of(race, each))), None)
+    counters = {each: counting if cases[each].bound else each for each in cases} if unit else {}
+    times = {each: own for each in cases if any(own := times_of(race, each, counters.get(each)))}
     competing = {each: own for each, own in times.items() if not cases[each].bound}
     fastest, ratios = ratios_to_fastest(competing) if competing else (0.0, {})
     if leader := next((each for each, ratio in ratios.items() if ratio == _LEADING), None):
@@ -89,7 +92,9 @@ def rank(
         elif ratio := ratios.get(entrant):
             case.ratio, case.low, case.high = ratio.ratio, ratio.low, ratio.high
             case.seconds, case.processes = fastest * ratio.ratio, times[entrant]
-            _add_facts(case, race.facts[entrant], unit)
+            if counter := counters.get(entrant):
+                case.unit, case.units = unit, race.facts[counter][0]["units"]
+            _add_facts(case, race.facts[entrant])
             if entrant in floors and (
                 share := ratio_between(times_of(race, floors[entrant]), case.processes)
             ):
@@ -106,7 +111,7 @@ def widen_for_one_process(case: RankedCase) -> RankedCase:
     return case
 
 
-def _add_facts(case: RankedCase, facts: Sequence[Facts], unit: str | None) -> None:
+def _add_facts(case: RankedCase, facts: Sequence[Facts]) -> None:
     first = facts[0]
     # The low median belongs to a process that found the compile caches on disk filled.
     case.first_call = statistics.median_low(each["first_call"] for each in facts)
@@ -114,9 +119,7 @@ def _add_facts(case: RankedCase, facts: Sequence[Facts], unit: str | None) -> No
     shares = [each["phases"] for each in facts if each.get("phases")]
     for phase in shares[0] if shares else ():
         case.phases[phase] = statistics.fmean(each.get(phase, 0) for each in shares)
-    if unit:
-        case.unit, case.units = unit, first["units"]
-    elif own := first.get("unit"):
+    if not case.unit and (own := first.get("unit")):
         case.notes.append(f"ranked per call of {first['units']:,} {own}s, since not every case counts {own}s")
     if first.get("transfer") == "view":
         case.notes.append("returns a view, not a copy")

@@ -5,6 +5,8 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+import numpy as np
+
 from opbench.errors import UsageError
 
 Size = int | str
@@ -15,9 +17,26 @@ Changes = tuple[tuple[str, int], ...]
 """The axes on which a case departs from its op's defaults, other than by its size."""
 
 _LARGEST = 2**24
-_LARGEST_IN_SUITE = {"batch": _LARGEST, "obs": 2**16, "act": 2**16, "hidden": 2**13}
+_LARGEST_IN_SUITE = {"batch": 2**21, "obs": 2**16, "act": 2**16, "hidden": 2**13}
 # An array of this many values takes 2 GiB in float64, and a check holds several.
 _MOST_VALUES = 2**28
+
+
+def checked_axes(op: str, axes: Axes) -> Axes:
+    for place, (name, values) in enumerate(axes.items()):
+        listed = list(values) if isinstance(values, Iterable) else []
+        numbers = listed[1:] if place and listed and listed[0] is None else listed
+        are_sizes = all(isinstance(each, int | np.integer) and each > 0 for each in numbers)
+        if not (listed and are_sizes and str(name).isidentifier()):
+            raise UsageError(
+                f"op {op}: the axis {name!r}: {values!r} is not a name with a list of positive integers, "
+                'such as "batch": [256, 4096]'
+            )
+    return {name: [each and int(each) for each in values] for name, values in axes.items()}
+
+
+def defaults(axes: Axes) -> list[tuple[str, int | None]]:
+    return [(name, values[0]) for name, values in axes.items()]
 
 
 def read_dim(text: object) -> tuple[str, int]:
@@ -43,7 +62,7 @@ def refuse_unknown(asked: Iterable[str], declared: Iterable[Collection[str]]) ->
     """The shipped suite's names are known everywhere, so that one set of options suits any selection."""
     known = dict.fromkeys(itertools.chain(_LARGEST_IN_SUITE, *declared))
     if unknown := [name for name in asked if name not in known]:
-        raise UsageError(f"no op has a dimension {unknown[0]!r}. Use {', '.join(known)}.")
+        raise UsageError(f"no op has a dimension {unknown[0]!r}. Use {', '.join(known)}")
 
 
 def refuse_oversized(op: str, dims: Mapping[str, int]) -> None:

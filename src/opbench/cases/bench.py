@@ -96,10 +96,11 @@ class Bench:
         # NumPy's scalars stand in for Python's.
         is_number = isinstance(leaf, np.generic) and float in kinds
         if "float" in dtype and dtype not in allowed and not is_number:
-            raise CheckFailed(
-                f"the output has dtype {dtype}, expected {' or '.join(allowed) or 'a Python number'}: "
-                f"if that is meant, declare output_dtype={dtype!r}"
-            )
+            expected = " or ".join(allowed) or "a Python number"
+            remedy = f"if that is meant, declare output_dtype={dtype!r}"
+            if dtype == frameworks.DEFAULT_DTYPE != self.case.dtype:
+                remedy = f"use the dtype that a factory gets as `*, dtype`, or declare dtypes={dtype!r}"
+            raise CheckFailed(f"the output has dtype {dtype}, expected {expected}: {remedy}")
         return to_host(leaf).copy()
 
     def _draw(self) -> list[Any]:

@@ -1,5 +1,6 @@
 """The declaration of an op, and the cases that follow from it."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from opbench import frameworks
-from opbench.cases.axes import Asked, Axes, Size, all_changes, asked_sizes, resized
+from opbench.cases.axes import Asked, Axes, Size, all_changes, asked_sizes, checked_axes, defaults, resized
 from opbench.cases.case import Case, Implementation
 from opbench.errors import UsageError
 
@@ -61,7 +62,12 @@ class Op:
         self._expect("output dtype", self.output_kinds - {float, int, bool}, frameworks.DTYPES)
         self.dtypes = _names(self.dtypes)
         self._expect("dtype", self.dtypes, frameworks.DTYPES)
-        self._check_axes()
+        self.axes = checked_axes(self.name, self.axes)
+        for part in [*self.stages.values(), *self.bounds.values()]:
+            if (defaults(part.axes), part.labels) != (defaults(self.axes), self.labels):
+                raise UsageError(
+                    f"op {self.name}: {part.name} would time other work: give it the same axes= and labels="
+                )
         if self.sizes is _UNSET:
             first = self._checked(next(iter(self.axes.values()), [256]))
             self.sizes, self.full_sizes = first[:1], (*first[1:], *self._checked(self.full_sizes))
@@ -123,6 +129,11 @@ class Op:
             __tracebackhide__ = True
             case.measure()
 
+        # So that pytest and editors place it where it is assigned.
+        caller = sys._getframe(1)
+        test.__code__ = test.__code__.replace(
+            co_filename=caller.f_code.co_filename, co_firstlineno=caller.f_lineno
+        )
         return self.cases(test)
 
     def list_cases(
@@ -154,18 +165,6 @@ class Op:
         if isinstance(size, str):
             return dict(self.labels.get(size, {}))
         return dict(zip(self.axes, [size], strict=False))
-
-    def _check_axes(self) -> None:
-        for place, (name, values) in enumerate(self.axes.items()):
-            listed = list(values) if isinstance(values, Iterable) else []
-            numbers = listed[1:] if place and listed and listed[0] is None else listed
-            are_sizes = all(isinstance(each, int | np.integer) and each > 0 for each in numbers)
-            if not (listed and are_sizes and str(name).isidentifier()):
-                raise UsageError(
-                    f"op {self.name}: the axis {name!r}: {values!r} is not a name with a list of positive "
-                    'integers, such as "batch": [256, 4096]'
-                )
-        self.axes = {name: [each and int(each) for each in values] for name, values in self.axes.items()}
 
     def _checked(self, sizes: Iterable[Any]) -> tuple[Size, ...]:
         listed = list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else None

@@ -140,7 +140,7 @@ class Rank:
         """Those that were timed or failed, by device and then fastest first, before the bounds."""
         keys = [key for key in self.races[race] if key.stage is None and not _skip_reason(race, key)]
         ranked: dict[Key, RankedCase] = {}
-        unit = shared_unit(race, map(entrant_of, keys))
+        unit = shared_unit(race, (entrant_of(key) for key in keys if key.competes))
         dims = self._lineup.dims[list(self.races).index(race)]
         for device in dict.fromkeys(key.device for key in keys):
             cases = {key: _without_numbers(key, dims) for key in keys if key.device == device}

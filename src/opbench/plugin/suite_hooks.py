@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Generator
 from functools import cache
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -10,7 +11,11 @@ from opbench.errors import UsageError
 from opbench.plugin.fixtures import BENCHMARK, CASE
 from opbench.plugin.selection import OPS, asked_dims, asked_for, cases_of, op_of
 
+if TYPE_CHECKING:
+    from opbench.cases import Case
+
 _LEFT_OUT = pytest.StashKey[int]()
+_UNUSED_DIMS = pytest.StashKey[list[str]]()
 
 
 @pytest.hookimpl(trylast=True)  # After -k, so that only ops that were wanted count as left out.
@@ -31,20 +36,23 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
                 is_wanted = False
         (kept if is_wanted else dropped).append(item)
     if config.getoption("opbench_dim"):
-        _refuse_bad_dims(config, kept)
+        cases = [item.stash[CASE] for item in kept if CASE in item.stash]
+        _refuse_bad_dims(config, cases)
+        config.stash[_UNUSED_DIMS] = [
+            name for name in asked_dims(config) if not any(name in case.op.axes for case in cases)
+        ]
     if dropped:
         config.hook.pytest_deselected(items=dropped)
         items[:] = kept
 
 
-def _refuse_bad_dims(config: pytest.Config, items: list[pytest.Item]) -> None:
+def _refuse_bad_dims(config: pytest.Config, cases: list["Case"]) -> None:
     from opbench.cases.axes import refuse_unknown  # imports NumPy
 
     try:
         refuse_unknown(asked_dims(config), (op.axes for op in config.stash.get(OPS, [])))
-        for item in items:
-            if CASE in item.stash:
-                item.stash[CASE].refuse_if_oversized()
+        for case in cases:
+            case.refuse_if_oversized()
     except UsageError as error:
         raise pytest.UsageError(f"opbench: {error}") from None
 
@@ -72,3 +80,5 @@ def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None
         terminalreporter.line(f"opbench skipped {count} case{'s' * (count != 1)}: {reason}", yellow=True)
     if count := terminalreporter.config.stash.get(_LEFT_OUT, 0):
         terminalreporter.line(f"opbench left out {count} op{'s' * (count != 1)}: add --opbench-full")
+    for name in terminalreporter.config.stash.get(_UNUSED_DIMS, []):
+        terminalreporter.line(f"opbench ignored --opbench-dim {name}: no selected op has it", yellow=True)

@@ -162,7 +162,8 @@ def _line(race: Sequence[RankedCase], case: RankedCase, place: int | None, tie: 
 def _over_bound(fastest: RankedCase, case: RankedCase) -> list[str]:
     if not (case.bound and case.ratio):
         return []
-    return [f"{case_name(fastest)} takes {format_ratio(1 / case.ratio)} as long"]
+    doubt = ", so there is a faster way to do this work" * (case.ratio > 1)
+    return [f"{case_name(fastest)} takes {format_ratio(1 / case.ratio)} as long{doubt}"]
 
 
 def _pay_off(calls: float | None, unit: str) -> str:

@@ -9,9 +9,9 @@ from opbench.results.records import Comparison, Row
 WORKING_TREE = "working tree"
 
 _FLAGS = {"--opbench-full"}
-_OPTIONS = {"--opbench-threads", "--opbench-dim", "--opbench-dtype"}
-# A filter meant for other rows could name a device or framework that is absent here.
-_FILTERS = {"--opbench-framework", "--opbench-device", "--opbench-mode"}
+_OPTIONS = {"--opbench-threads", "--opbench-dtype"}
+# A filter meant for other rows could name a device, framework or dimension that is absent here.
+_FILTERS = {"--opbench-framework", "--opbench-device", "--opbench-mode", "--opbench-dim"}
 
 
 def reproduce_command(comparison: Comparison, row: Row) -> str:
@@ -84,5 +84,12 @@ def _own_options(pytest_args: list[str], row: Row) -> Iterator[str]:
             yield name
         elif name in _OPTIONS | _FILTERS:
             value = value if equals else next(arguments, "")
-            if name in _OPTIONS or value in row.id:
+            if name in _OPTIONS or (_has_dim(row, value) if name == "--opbench-dim" else value in row.id):
                 yield f"{name}={value}"
+
+
+def _has_dim(row: Row, dim: str) -> bool:
+    """A case's id holds its size, and each other dimension that is not at its default."""
+    name, _, value = (part.strip() for part in dim.partition("="))
+    parts = re.split(r"[-\[\]]", row.id)
+    return value.lstrip("0") in parts or name + value.lstrip("0") in parts

@@ -162,7 +162,7 @@ def test_a_shipped_op_runs_beside_own_ones_at_the_dims_and_dtype_asked_for(proje
     assert (done.returncode, done.stderr) == (0, "")
     assert "tanh, size 8, cpu (act 6, float64)" in done.stdout
     assert "tanh is from the shipped suite." in done.stdout
-    assert "--dim obs changed nothing" in done.stdout
+    assert "--dim obs does not apply to tanh." in done.stdout
     assert [
         (each["size"], each["dims"], each["dtype"], each["ratio"])
         for each in project.read("out.json")["cases"]
@@ -177,7 +177,8 @@ def test_the_fastest_way_to_a_bound_is_timed_with_the_cases_and_takes_no_place(p
         add(double, taking(0.002), "slow")
         add(double, taking(0))
         whole = declare("whole", bounds={"least": double})
-        add(whole, taking(0.004), "chosen")
+        @whole.implement("numpy", variant="chosen")
+        def _(np, *, meter): return meter.count(8, "frame") or taking(0.004)
     """)
     done = project.run("run", "--variant", "chosen", "--budget", "5", "--json", "out.json")
     assert (done.returncode, done.stderr) == (0, "")
@@ -187,4 +188,5 @@ def test_the_fastest_way_to_a_bound_is_timed_with_the_cases_and_takes_no_place(p
     assert (case["ratio"], case["bound"], bound["op"], bound["bound"]) == (1, False, "whole", True)
     assert bound["ratio"] == pytest.approx(bound["seconds"] / case["seconds"])
     assert bound["ratio"] < 0.25
+    assert [(each["unit"], each["units"]) for each in (case, bound)] == [("frame", 8)] * 2
     assert len(bound["processes"]) == len(case["processes"])

@@ -35,7 +35,8 @@ class Shelf:
         return {name: op for name, op in _shipped_ops().items() if name not in self.ops}
 
     def get(self, name: str) -> Op | None:
-        return self.ops.get(name) or self.others.get(name)
+        """A shipped op must not stand in for one of the user's that failed to load."""
+        return self.ops.get(name) or (None if self.problems else self.others.get(name))
 
 
 def find_ops(job: dict[str, Any]) -> Shelf:

@@ -2,6 +2,7 @@
 
 from opbench import frameworks
 from opbench.cases import Op
+from opbench.cases.axes import defaults
 from opbench.engine.op_worker.finding import SHIPPED, Shelf
 from opbench.engine.op_worker.messages import Listing, OpSummary, Support
 
@@ -36,6 +37,6 @@ def _summary(op: Op) -> OpSummary:
         variants={variant: list(names) for variant, names in variants.items()},
         sizes=list(op.sizes),
         full_sizes=[size for size in op.full_sizes if size not in op.sizes],
-        dims={name: values[0] for name, values in op.axes.items()},
+        dims=dict(defaults(op.axes)),
         needs=list(needs),
     )

@@ -50,9 +50,10 @@ def make_lineup(shelf: Shelf, selection: Selection) -> Lineup:
 def _named_op(shelf: Shelf, name: str) -> Op:
     if op := shelf.get(name):
         return op
-    remedy = _suggestion(name, shelf.ops | shelf.others) or "See `opbench list`."
+    others = {} if shelf.problems else shelf.others
+    remedy = _suggestion(name, shelf.ops | others) or "See `opbench list`."
     problem = f" Note that {shelf.problems[0]}." if shelf.problems else ""
-    sources = f"{shelf.source} or {SHIPPED}" if shelf.others else shelf.source
+    sources = f"{shelf.source} or {SHIPPED}" if others else shelf.source
     raise UsageError(f"there is no op {name!r} in {sources}. {remedy}{problem}")
 
 
@@ -60,12 +61,8 @@ def _notes(shelf: Shelf, selection: Selection, ops: list[Op]) -> Iterator[str]:
     """Where what ran may not be what the user had in mind."""
     yield from (f"{op.name} is from {SHIPPED}." for op in ops if op.name not in shelf.ops)
     for name in by_axis(selection.dims):
-        if not any(name in op.axes for op in ops):
-            yield f"--dim {name} changed nothing, since it is no dimension of {_subject(ops)}."
-
-
-def _subject(ops: list[Op]) -> str:
-    return ops[0].name if len(ops) == 1 else "these ops"
+        if lacking := [op.name for op in ops if name not in op.axes]:
+            yield f"--dim {name} does not apply to {', '.join(lacking)}."
 
 
 def _suggestion(name: str, known: Collection[str]) -> str:
@@ -88,7 +85,7 @@ def _is_selected(case: Case, selection: Selection) -> bool:
 
 def _require(selection: Selection, ops: list[Op]) -> None:
     frameworks.require(selection.frameworks, selection.devices, selection.modes)
-    subject = _subject(ops)
+    subject = ops[0].name if len(ops) == 1 else "these ops"
     for axis, names in _filters(selection).items():
         known = dict.fromkeys(getattr(case, axis) for op in ops for case in op.list_cases([1]))
         if missing := [name for name in names if name not in known]:
