@@ -7,7 +7,6 @@ and targets.
 
 import importlib
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +32,6 @@ class Way:
     devices: tuple[str, ...] = ("cpu", "gpu")
     requires: tuple[str, ...] = ()
     switches: dict[str, Any] = field(default_factory=dict)
-    compiler_options: dict[str, Any] = field(default_factory=dict)
 
     def load(self):
         """Late, since the module imports its framework."""
@@ -42,7 +40,7 @@ class Way:
     def build(self, weights, targets, compile):
         if self is TORCH_CPP and weights[0].is_cuda and not has_cuda_toolkit():
             pytest.skip("torch's C++ wrapper needs the CUDA toolkit on a GPU: install it, and set CUDA_HOME")
-        return self.load().Agent(weights, targets, partial(compile, **self.compiler_options), **self.switches)
+        return self.load().Agent(weights, targets, compile, **self.switches)
 
     def implements(self, op, modes=None):
         return op.implement(
@@ -58,9 +56,7 @@ TORCH = Way("torch", "plain", "torch_plain")
 TORCH_FUSED = Way("torch", "fused", "torch_plain", ("eager",), switches={"fused": True})
 TORCH_FORMULA = Way("torch", "formula", "torch_plain", ("eager",), switches={"formula": True})
 TORCH_TUNED = Way("torch", "tuned", "torch_tuned")
-TORCH_CPP = Way(
-    "torch", "tuned_cpp", "torch_tuned", ("compile",), compiler_options={"options": {"cpp_wrapper": True}}
-)
+TORCH_CPP = Way("torch", "tuned_cpp", "torch_tuned", ("compile",), switches={"cpp_wrapper": True})
 TENSORFLOW = Way("tensorflow", "plain", "tensorflow_plain", requires=(TFP,))
 TENSORFLOW_TUNED = Way("tensorflow", "tuned", "tensorflow_tuned", ("graph", "xla"))
 JAX = Way("jax", "plain", "jax_plain", requires=("optax",))

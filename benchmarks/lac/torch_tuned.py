@@ -58,7 +58,7 @@ def layer_gradients(x, by_output):
 
 
 class Agent:
-    def __init__(self, weights, targets, compile):
+    def __init__(self, weights, targets, compile, **compiler_options):
         self.layout = flat.Layout(weights)
         self.weights, self.targets = flat.pack(weights, torch.cat), flat.pack(targets, torch.cat)
         self.mean, self.square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
@@ -67,7 +67,7 @@ class Agent:
         self.biases, self.ones = self.weights.new_zeros(2), self.weights.new_ones(2)
         self.forgetting = self.weights.new_tensor([1 - BETA_1, 1 - BETA_2])
         self._views = self.take_views()
-        self._compile = compile
+        self._compile, self._compiler_options = compile, compiler_options
 
     def take_views(self):
         *networks, logs = self.layout.unpack(self.weights)
@@ -155,7 +155,10 @@ class Agent:
 
     def runner(self, method):
         function = getattr(self, method)
-        compiled = self._compile(function)
+        # Each call checks the tensors' shapes and types, but no longer every constant and function that the
+        # step uses. So, as under jax.jit, changing one of those later has no effect.
+        options = {"guard_filter_fn": torch.compiler.keep_tensor_guards_unsafe, **self._compiler_options}
+        compiled = self._compile(function, options=options)
         # Inference mode drops the bookkeeping of views and in-place writes. A compiled step has none to drop.
         return torch.inference_mode()(function) if compiled is function else compiled
 

@@ -107,6 +107,15 @@ def test_a_skip_is_an_error_in_the_compile_and_in_later_calls(adapter, torch, in
         adapter.compile(abs, "cudagraph", backend="eager")
 
 
+def test_a_guard_filter_goes_to_dynamo_and_not_to_inductor(adapter, torch, inductor):
+    settings = {"factor": 2}
+    options = {"guard_filter_fn": torch.compiler.keep_tensor_guards_unsafe}
+    compiled = adapter.compile(lambda x: x * settings["factor"], "cudagraph", options=options)
+    compiled(torch.ones(4))
+    settings["factor"] = 3
+    assert [compiled(torch.ones(size))[0] for size in (4, 5)] == [2, 3]
+
+
 def test_a_step_begins_once_for_each_call_of_the_op(torch, inductor):
     from torch._inductor.cudagraph_trees import MarkStepBox
 

@@ -22,6 +22,7 @@ def with_cuda_graphs(options: dict[str, Any]) -> dict[str, Any]:
     if options.pop("backend", "inductor") != "inductor":
         raise UsageError("mode cudagraph takes no other backend than inductor: declare modes='compile'")
     settings = _SETTINGS | (options.pop("options", None) or {})
+    of_dynamo = {name: settings.pop(name) for name in ["guard_filter_fn"] if name in settings}
     inductor = torch._TorchCompileInductorWrapper(options.pop("mode", None), settings, options["dynamic"])
     # Some skips are decided in a call, where the settings of the compile no longer hold.
     torch._inductor.config.triton.cudagraph_or_error = True
@@ -30,7 +31,7 @@ def with_cuda_graphs(options: dict[str, Any]) -> dict[str, Any]:
         _mark_written_inputs(graph)
         return inductor(graph, inputs)
 
-    return {**options, "backend": backend}
+    return {**options, "backend": backend, "options": of_dynamo or None}
 
 
 def as_one_step(function: Function) -> Function:
